@@ -1,0 +1,3 @@
+from rocm_ci.cli import main
+
+main()

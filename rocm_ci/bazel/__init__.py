@@ -1,0 +1,1 @@
+"""Bazel: provisioning, command lines and build events."""

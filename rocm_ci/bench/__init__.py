@@ -1,0 +1,1 @@
+"""Benchmarks on built wheels, and their comparison."""

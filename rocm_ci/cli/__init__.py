@@ -1,0 +1,107 @@
+"""The command line. Commands load on demand, and errors become exit codes here alone."""
+
+import errno
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from rocm_ci import __version__
+from rocm_ci.errors import Error, ExitCode
+
+# Each is a module of this package with a `command`. The summaries spare `--help` importing them.
+COMMANDS = {
+    "doctor": "Check this machine, and say how to mend it.",
+    "build": "Configure, build and audit wheels.",
+    "audit": "Check and repair wheels.",
+    "test": "Run tests under the guard.",
+    "explain": "Find the cause of a crash in a log.",
+    "repro": "Reproduce, measure and shrink a crash.",
+    "report": "Summarise and merge runs and JUnit files.",
+    "history": "Show flaky, crashing and slow cases over past runs.",
+    "bench": "Run a MaxText benchmark on the built wheels.",
+    "compare": "Benchmark two wheel sets or revisions against each other.",
+    "upload": "Send a run, a benchmark result or wheels to S3.",
+    "download": "Fetch a run or wheels from S3.",
+}
+
+_SPACE_REMEDY = "Free some space, or move the cache with ROCM_CI_CACHE_DIR and the run with --out."
+_ACCESS_REMEDY = "Check its permissions. ROCM_CI_CACHE_DIR moves the cache, and --out the run."
+_OS_REMEDIES = {
+    errno.ENOSPC: _SPACE_REMEDY,
+    errno.EDQUOT: _SPACE_REMEDY,
+    errno.EROFS: _ACCESS_REMEDY,
+    errno.EACCES: _ACCESS_REMEDY,
+}
+_BAD_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="rocm_ci")
+def cli() -> None:
+    """Build, test and benchmark JAX on AMD GPUs.
+
+    \b
+    Example:
+      rocm_ci build && rocm_ci test
+    """
+
+
+def _fail(code: ExitCode, message: str, remedy: str = "") -> NoReturn:
+    import json
+
+    from rocm_ci import console
+
+    console.say(f"error: {message}", "red")
+    if remedy:
+        console.say(remedy)
+    arguments = sys.argv[1:]
+    if "--json" in arguments[: arguments.index("--") if "--" in arguments else None]:
+        error = {"error": console.inert(message), "remedy": console.inert(remedy)}
+        print(json.dumps({**error, "exit_code": code}))
+    sys.exit(code)
+
+
+def main() -> NoReturn:
+    # A cancelled CI job or a closed terminal takes the same way out as Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    try:
+        sys.exit(cli.main(prog_name="rocm_ci", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(ExitCode.USAGE)
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "rocm_ci"
+        _fail(ExitCode.USAGE, error.format_message(), f"See `{path} --help`.")
+    except (click.Abort, KeyboardInterrupt):
+        _fail(ExitCode.INTERRUPTED, "interrupted")
+    except Error as error:
+        _fail(error.exit_code, error.message, error.remedy)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        message = f"{place}{error.strerror or error}"
+        if isinstance(error, _BAD_PATH):
+            _fail(ExitCode.USAGE, message, "Check the path.")
+        _fail(ExitCode.INFRASTRUCTURE, message, _OS_REMEDIES.get(error.errno or 0, ""))

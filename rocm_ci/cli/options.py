@@ -1,0 +1,101 @@
+"""Options that mean the same in every command.
+
+A command's callback returns its exit code.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rocm_ci import redact
+
+if TYPE_CHECKING:
+    from rocm_ci.workspace import Workspace
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document on stdout."
+)
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Print what would be done, and write nothing."
+)
+bazel_option = click.option(
+    "--bazel", metavar="EXE", help="Bazel or bazelisk. [default: from PATH, else provisioned]"
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """The options that say where settings come from."""
+
+    workspace: Path | None
+    config: Path | None
+    profiles: tuple[str, ...]
+
+    def open(self, **flags: Any) -> "Workspace":
+        """`flags` has the shape of `rocm_ci.yaml`, as in `open(test={"jobs": jobs})`."""
+        from rocm_ci.workspace import open_workspace
+
+        return open_workspace(
+            self.workspace, config=self.config, profiles=self.profiles, flags=flags
+        )
+
+
+def place_options(callback: Callable[..., int]) -> Callable[..., int]:
+    """Adds --workspace, --config and --profile, and passes them on as `place`."""
+
+    @click.option(
+        "--workspace",
+        type=FOLDER,
+        envvar=["ROCM_CI_WORKSPACE", "JAXCI_JAX_GIT_DIR"],
+        help="The workspace. [default: found from the current folder upward]",
+    )
+    @click.option(
+        "--config", type=FILE, envvar="ROCM_CI_CONFIG", help="Read this in place of rocm_ci.yaml."
+    )
+    @click.option(
+        "--profile",
+        "profiles",
+        multiple=True,
+        metavar="NAME",
+        envvar="ROCM_CI_PROFILE",
+        help="Apply a named profile. Repeatable.",
+    )
+    @functools.wraps(callback)
+    def wrapper(
+        workspace: Path | None, config: Path | None, profiles: tuple[str, ...], **options: Any
+    ) -> int:
+        return callback(place=Place(workspace, config, profiles), **options)
+
+    return wrapper
+
+
+class BazelCommand(click.Command):
+    """A command whose arguments after `--` reach its callback as `bazel_args`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        passed = args[split + 1 :]
+        redact.register_arguments(passed)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["bazel_args"] = tuple(passed)
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- BAZEL_ARGS...]"]
+
+
+def print_json(document: object) -> None:
+    """Prints msgspec structs and plain values, paths too, as one JSON document."""
+    import msgspec
+
+    text = msgspec.json.format(msgspec.json.encode(document, enc_hook=os.fspath)).decode()
+    sys.stdout.write(redact.redact(text) + "\n")

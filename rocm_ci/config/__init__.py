@@ -1,0 +1,1 @@
+"""Settings: their schema, one module per section, and how they are resolved."""

@@ -1,0 +1,51 @@
+"""Settings for `rocm_ci test`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from rocm_ci.config.base import PATH, Section, also
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class TestSettings(Section, frozen=True):
+    __test__ = False
+
+    runner: Literal["bazel", "direct"] = "bazel"
+    backend: Literal["auto", "rocm", "cuda", "cpu"] = "auto"
+    python: Annotated[str, also("JAXCI_PYTHON")] = ""
+    wheels: Annotated[str, PATH] = ""
+    #: What to run when the command line names nothing: Bazel patterns, and files for `direct`.
+    targets: tuple[str, ...] = ("//...",)
+    files: Annotated[tuple[str, ...], PATH] = ()
+    target_files: Annotated[tuple[str, ...], PATH] = ()
+    tags: tuple[str, ...] = ()
+    filter: tuple[str, ...] = ()
+    deselect: tuple[str, ...] = ()
+    known_issues: Annotated[str, PATH] = ""
+    #: Test processes at once; 0 sizes it from the GPUs, cores and memory.
+    jobs: Count = 0
+    #: Bazel shards per target: `auto`, `build` for the BUILD file's count, or a number.
+    shards: Annotated[str, Meta(pattern=r"^(auto|build|[1-9]\d*)$")] = "auto"
+    case_timeout: Annotated[float, Meta(gt=0)] = 600
+    retries: Count = 0
+    #: Crashes in a row that stop a target; 0 never stops.
+    max_crashes: Count = 10
+    #: A process over this resident size is replaced between cases; 0 sizes it from memory.
+    process_memory_mb: Count = 0
+    #: GPUs that a `multiaccelerator` test needs to run at all.
+    multi_gpus: Annotated[int, Meta(ge=1)] = 2
+    compile_cache: Annotated[str, PATH] = ""
+    x64: Annotated[bool | None, also("JAXCI_ENABLE_X64")] = None
+    env: dict[str, str] = {}  # noqa: RUF012
+    test_args: tuple[str, ...] = ()
+    bazel_args: tuple[str, ...] = ()
+    #: Per backend: values that apply beneath the ones above.
+    backends: "dict[Literal['rocm', 'cuda', 'cpu'], BackendDefaults]" = {}  # noqa: RUF012
+
+
+class BackendDefaults(Section, frozen=True):
+    targets: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    env: dict[str, str] = {}  # noqa: RUF012

@@ -1,0 +1,84 @@
+"""Text for people. It is redacted and made inert on its way out."""
+
+import contextlib
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Literal, TextIO
+
+from rocm_ci.redact import redact
+
+Style = Literal["", "bold", "dim", "red", "green", "yellow"]
+
+_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "33"}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# GitHub's runner obeys `::command::` at the start of a line and `##[command]` anywhere in it.
+_WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
+
+
+def in_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def is_interactive() -> bool:
+    return sys.stderr.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
+
+
+def inert(text: str) -> str:
+    """The text without secrets, terminal escapes or CI workflow commands."""
+    text = _COLOUR.sub("", redact(text)).replace("\r\n", "\n")
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _WORKFLOW_COMMAND.sub(lambda match: match[0] + "\\", text)
+
+
+def _write(stream: TextIO, text: str, style: Style) -> None:
+    text = inert(text)
+    if style and stream.isatty() and not os.environ.get("NO_COLOR"):
+        text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+    print(text, file=stream, flush=True)
+
+
+def out(text: str = "", style: Style = "") -> None:
+    """A command's result, on stdout."""
+    _write(sys.stdout, text, style)
+
+
+def say(text: str = "", style: Style = "") -> None:
+    """Progress and remarks, on stderr."""
+    _write(sys.stderr, text, style)
+
+
+def warn(text: str) -> None:
+    say(f"warning: {text}", "yellow")
+
+
+def command_line(argv: Sequence[str | os.PathLike[str]]) -> str:
+    """The arguments as a line that can be pasted into a shell, with secrets masked."""
+    return shlex.join(redact(os.fspath(argument)) for argument in argv)
+
+
+@contextlib.contextmanager
+def group(title: str) -> Iterator[None]:
+    """Folds what is printed inside it, under GitHub Actions."""
+    if not in_github_actions():
+        yield
+        return
+    print("::group::" + " ".join(inert(title).split()), file=sys.stderr, flush=True)
+    try:
+        yield
+    finally:
+        print("::endgroup::", file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

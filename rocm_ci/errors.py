@@ -1,0 +1,49 @@
+"""Exit codes, and errors that carry one along with a remedy."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    CRASH = 3
+    BUILD = 4
+    INFRASTRUCTURE = 5
+    INTERRUPTED = 130
+
+
+class Error(Exception):
+    """A failure the user can act on. The command line prints it without a traceback."""
+
+    exit_code = ExitCode.FAILED
+
+    def __init__(self, message: str, remedy: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.remedy = remedy
+
+
+class UsageError(Error):
+    exit_code = ExitCode.USAGE
+
+
+class CrashError(Error):
+    exit_code = ExitCode.CRASH
+
+
+class BuildError(Error):
+    exit_code = ExitCode.BUILD
+
+
+class InfrastructureError(Error):
+    exit_code = ExitCode.INFRASTRUCTURE
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choices, or nothing if none is near."""
+    import difflib
+
+    near = difflib.get_close_matches(word, list(choices), n=3)
+    return f"Did you mean {' or '.join(near)}?" if near else ""

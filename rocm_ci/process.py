@@ -1,0 +1,101 @@
+"""The one way the driver starts a process."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from rocm_ci import console
+from rocm_ci.errors import InfrastructureError, UsageError
+
+Argv = Sequence[str | os.PathLike[str]]
+Stream = int | IO[Any] | None
+
+
+class Finished(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+
+@contextlib.contextmanager
+def start(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdout: Stream = subprocess.PIPE,
+    stderr: Stream = subprocess.STDOUT,
+    echo: bool = False,
+    stop_signal: int = signal.SIGTERM,
+    grace: float = 10,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts a process in a session of its own, and stops it on leaving the block.
+
+    `env` is added to our own environment. The process gets `stop_signal` when the block is left
+    or the starting thread dies, even by SIGKILL, and is killed `grace` seconds after the former.
+    """
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    set_parent_death_signal = 1
+    if echo:
+        console.say(f"$ {console.command_line(argv)}", "dim")
+    try:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**os.environ, **env} if env else None,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            preexec_fn=lambda: prctl(set_parent_death_signal, int(stop_signal)),
+        )
+    except (FileNotFoundError, PermissionError) as error:
+        raise UsageError(
+            f"cannot run {error.filename or argv[0]}: {error.strerror}",
+            "Check that it is installed and executable.",
+        ) from None
+    with child:
+        try:
+            yield child
+        finally:
+            stop(child, stop_signal, grace)
+
+
+def stop(child: subprocess.Popen[bytes], stop_signal: int, grace: float) -> None:
+    """Asks a process from `start` and its group to end, and kills them if they do not."""
+    if child.poll() is not None:
+        return
+    os.killpg(child.pid, stop_signal)
+    try:
+        child.wait(grace)
+    except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+
+
+def run(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    echo: bool = False,
+    timeout: float | None = None,
+) -> Finished:
+    """Runs a process to its end and returns what it printed."""
+    with start(argv, cwd=cwd, env=env, stderr=subprocess.PIPE, echo=echo) as child:
+        try:
+            stdout, stderr = child.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            raise InfrastructureError(
+                f"{console.command_line(argv)} did not finish in {timeout:g} s",
+                "Run it by hand to see where it stalls.",
+            ) from None
+    return Finished(
+        child.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace")
+    )

@@ -1,0 +1,1 @@
+"""Reproducing, measuring and shrinking crashes."""

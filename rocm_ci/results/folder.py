@@ -1,0 +1,125 @@
+"""Run folders: finding one, reading its record, and writing it as the run goes."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from rocm_ci.errors import UsageError
+from rocm_ci.results.record import FORMAT, Entry, Header
+from rocm_ci.results.run import Run
+
+RECORD = "run.jsonl"
+JUNIT = "junit.xml"
+MANIFEST = "run-manifest.json"
+HTML = "report.html"
+LOGS = "logs"
+LATEST = "latest"
+
+_decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def new_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime()) + "-" + os.urandom(2).hex()
+
+
+def runs_dir(state: Path) -> Path:
+    return state / "runs"
+
+
+def is_run(path: Path) -> bool:
+    return (path / RECORD).is_file()
+
+
+def locate(name: str | Path, state: Path) -> Path:
+    """The folder for a path, a run id or `latest`. `state` is the workspace's state folder."""
+    for candidate in (Path(name), runs_dir(state) / name):
+        if is_run(candidate):
+            return candidate.resolve()
+    if str(name) == LATEST:
+        raise UsageError(f"there is no run in {runs_dir(state)}", "Run `rocm_ci test` first.")
+    raise UsageError(
+        f"{name} is not a run folder: it has no {RECORD}",
+        f"Name a folder that `rocm_ci test` wrote, a run id or `{LATEST}`.",
+    )
+
+
+def point_latest(state: Path, folder: Path) -> None:
+    runs = runs_dir(state)
+    runs.mkdir(parents=True, exist_ok=True)
+    link = runs / f".{LATEST}.{os.getpid()}"
+    link.unlink(missing_ok=True)
+    link.symlink_to(folder.name if folder.parent == runs else folder.absolute())
+    link.replace(runs / LATEST)
+
+
+def read(folder: Path) -> Run:
+    """Reads the record. A last line that a kill cut short is left out."""
+    path = folder / RECORD
+    remedy = "Copy or download the run folder again."
+    with path.open("rb") as file:
+        number, first = 1, file.readline()
+        try:
+            version = msgspec.json.decode(first, type=_Versioned).format
+            if version > FORMAT:
+                raise UsageError(
+                    f"{path} has format {version}, and this rocm_ci reads up to {FORMAT}",
+                    "Upgrade rocm_ci.",
+                )
+            run = Run(msgspec.json.decode(first, type=Header), folder)
+            for number, line in enumerate(file, 2):  # noqa: B007
+                if line.endswith(b"\n"):
+                    run.add(_decoder.decode(line))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise UsageError(f"{path}, line {number}, is damaged: {error}", remedy) from None
+    return run
+
+
+class Recorder:
+    """Adds entries to a run and to its record on disk. Callers redact what they add."""
+
+    def __init__(self, run: Run, folder: Path, descriptor: int) -> None:
+        self.run = run
+        self.folder = folder
+        self._descriptor = descriptor
+        self._encoder = msgspec.json.Encoder()
+
+    def add(self, *entries: Entry) -> None:
+        self.extend(entries)
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        entries = list(entries)
+        pending = memoryview(self._encoder.encode_lines(entries))
+        try:
+            while pending:
+                pending = pending[os.write(self._descriptor, pending) :]
+        except OSError as error:
+            error.filename = self.folder / RECORD
+            raise
+        for entry in entries:
+            self.run.add(entry)
+
+
+@contextlib.contextmanager
+def recording(folder: Path, header: Header | None = None) -> Iterator[Recorder]:
+    """Starts a record with `header`, or without one goes on with the folder's record."""
+    (folder / LOGS).mkdir(parents=True, exist_ok=True)
+    with (folder / RECORD).open("xb" if header else "r+b", buffering=0) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"the run in {folder} is still going", "Wait for it.") from None
+        if not header:
+            file.seek(file.truncate(file.read().rfind(b"\n") + 1))
+        recorder = Recorder(Run(header, folder) if header else read(folder), folder, file.fileno())
+        if header:
+            recorder.add(header)
+        yield recorder

@@ -1,0 +1,209 @@
+"""The entries of a run record: `run.jsonl` holds one per line, in the order they became known."""
+
+from enum import StrEnum
+
+import msgspec
+from msgspec import field
+
+from rocm_ci.diagnose.cause import Cause
+
+FORMAT = 1
+
+
+class Verdict(StrEnum):
+    """In rising order of severity."""
+
+    SKIPPED = "skipped"
+    PASSED = "passed"
+    #: Failed or crashed as the test or the known-issues file said it would.
+    EXPECTED = "expected"
+    NOT_RUN = "not-run"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+
+    @property
+    def is_crash(self) -> bool:
+        return self in (Verdict.CRASHED, Verdict.TIMEOUT)
+
+    @property
+    def is_bad(self) -> bool:
+        return self not in (Verdict.PASSED, Verdict.SKIPPED, Verdict.EXPECTED)
+
+
+class _Value(msgspec.Struct, omit_defaults=True, gc=False):
+    pass
+
+
+class _Entry(_Value, tag=str.lower):
+    pass
+
+
+class Wheel(_Value, frozen=True):
+    #: The normalised distribution name.
+    name: str
+    version: str
+    filename: str
+    sha256: str
+    #: Where it was on the machine that made the record.
+    path: str = ""
+
+
+class Machine(_Value):
+    host: str = ""
+    platform: str = ""
+    cores: int = 0
+    rocm: str = ""
+    #: One gfx target, or model name, per GPU in use.
+    gpus: list[str] = field(default_factory=list)
+
+
+class Source(_Value):
+    """The workspace's git state."""
+
+    commit: str = ""
+    branch: str = ""
+    dirty: bool = False
+
+
+class Header(_Entry):
+    """The first entry: what was run, where and how."""
+
+    format: int
+    id: str
+    #: Seconds since the epoch, like every time in the record.
+    created: float
+    tool_version: str = ""
+    #: `bazel`, `direct`, or `junit` for results read from JUnit files.
+    runner: str = ""
+    backend: str = ""
+    command: list[str] = field(default_factory=list)
+    workspace: str = ""
+    source: Source = field(default_factory=Source)
+    machine: Machine = field(default_factory=Machine)
+    wheels: list[Wheel] = field(default_factory=list)
+    #: The direct runner's interpreter.
+    python: str = ""
+    #: The variables that shape test behaviour (JAX_*, XLA_* and the like), without secrets.
+    env: dict[str, str] = field(default_factory=dict)
+    bazel_args: list[str] = field(default_factory=list)
+    compile_cache: str = ""
+    #: The variables that identify the CI job (GITHUB_RUN_ID and the like), without secrets.
+    ci: dict[str, str] = field(default_factory=dict)
+    #: The `test` settings in force, and what the command line selected, for `--resume`.
+    settings: dict[str, object] = field(default_factory=dict)
+    selection: list[str] = field(default_factory=list)
+
+
+class Selected(_Entry):
+    """Targets that owe the run a plan. A target is a Bazel label or a file."""
+
+    targets: list[str]
+
+
+class Plan(_Entry):
+    """Cases that owe the run a verdict."""
+
+    target: str
+    cases: list[str]
+
+
+class Launch(_Entry):
+    """One test process, recorded when it has ended."""
+
+    id: str
+    target: str
+    started: float
+    seconds: float
+    #: The cases it started, in order.
+    order: list[str] = field(default_factory=list)
+    shard: int = 0
+    #: Where it ran, such as `cpu.1` or `gpu3.0`.
+    slot: str = ""
+    #: Why it was started: `first`, `helper`, `restart` (after a crash), `recycle` or `retry`.
+    reason: str = "first"
+    #: Its exit code, or minus the signal that ended it.
+    status: int = 0
+    #: Its log, relative to the run folder.
+    log: str = ""
+    #: Whether Bazel served the result from a cache; the times are then those of the first run.
+    cached: bool = False
+    #: The test's main file, relative to the workspace where it is inside it.
+    file: str = ""
+    args: list[str] = field(default_factory=list)
+    #: The variables that shape test behaviour, as the process had them.
+    env: dict[str, str] = field(default_factory=dict)
+
+
+class Case(_Entry):
+    """A verdict.
+
+    `name` is `Class.method`. What happens outside any case gets an entry with `outside` set and a
+    name such as `<import>`, `Class.<setUpClass>` or `<exit>`.
+    """
+
+    target: str
+    name: str
+    verdict: Verdict
+    seconds: float = 0.0
+    started: float = 0.0
+    #: One line: the assertion, the reason for a skip, or how the process ended.
+    message: str = ""
+    #: The traceback, or one per failed subtest.
+    details: str = ""
+    #: Head and tail of what the process printed meanwhile; kept unless the case passed.
+    output: str = ""
+    #: For a failure: whether it was an exception other than an assertion.
+    error: bool = False
+    outside: bool = False
+    signal: str = ""
+    #: Set for every crash and hang, and for a failure that poisoned the device.
+    cause: Cause | None = None
+    launch: str = ""
+    cached: bool = False
+    #: The reason given by the known issue that matched.
+    known: str = ""
+    #: 0, or the number of the retry.
+    attempt: int = 0
+    #: The case's other attempts; filled in when the record is read.
+    others: "tuple[Case, ...]" = ()
+
+    @property
+    def flaky(self) -> bool:
+        """Whether one attempt passed and another did not."""
+        if not self.others:
+            return False
+        verdicts = {attempt.verdict for attempt in (self, *self.others)}
+        return Verdict.PASSED in verdicts and bool(verdicts - {Verdict.PASSED, Verdict.SKIPPED})
+
+
+class Loaded(_Entry):
+    """What a test process reported from the inside. Equal reports are recorded once."""
+
+    python: str
+    backend: str = ""
+    #: Distribution name to version.
+    packages: dict[str, str] = field(default_factory=dict)
+
+
+class Problem(_Entry):
+    """Something wrong with the run as a whole. One with exit code 0 is a remark."""
+
+    code: str
+    message: str
+    exit_code: int
+    remedy: str = ""
+
+
+class Resumed(_Entry):
+    """The run went on. Earlier problems and the earlier end no longer count."""
+
+    time: float
+
+
+class End(_Entry):
+    time: float
+    interrupted: bool = False
+
+
+Entry = Header | Selected | Plan | Launch | Case | Loaded | Problem | Resumed | End

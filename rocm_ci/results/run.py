@@ -1,0 +1,186 @@
+"""A run: its record folded into one verdict per case, and the counts and exit code that follow."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rocm_ci.errors import ExitCode
+from rocm_ci.results.record import (
+    Case,
+    End,
+    Entry,
+    Header,
+    Launch,
+    Loaded,
+    Plan,
+    Problem,
+    Resumed,
+    Selected,
+    Verdict,
+)
+
+#: The name of the entry that stands for a target which never listed its cases.
+WHOLE_TARGET = "<target>"
+
+_SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
+_PRECEDENCE = (
+    ExitCode.INTERRUPTED,
+    ExitCode.INFRASTRUCTURE,
+    ExitCode.BUILD,
+    ExitCode.CRASH,
+    ExitCode.USAGE,
+    ExitCode.FAILED,
+)
+
+
+def worst(codes: Iterable[int]) -> ExitCode:
+    """The exit code that wins among several."""
+    present = set(codes)
+    return next((code for code in _PRECEDENCE if code in present), ExitCode.OK)
+
+
+class Tally:
+    """Counts cases as they stream by."""
+
+    def __init__(self, cases: Iterable[Case] = ()) -> None:
+        self.verdicts: Counter[Verdict] = Counter()
+        self.flaky = self.cached = 0
+        for case in cases:
+            self.add(case)
+
+    def add(self, case: Case) -> None:
+        self.verdicts[case.verdict] += 1
+        self.flaky += case.flaky
+        self.cached += case.cached
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """`total` is the sum of the verdicts; `flaky` and `cached` overlap them."""
+        return {
+            "total": self.verdicts.total(),
+            **{verdict.name.lower(): self.verdicts[verdict] for verdict in Verdict},
+            "flaky": self.flaky,
+            "cached": self.cached,
+        }
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """What these verdicts call for. No cases at all is for the caller to judge."""
+        return worst(
+            ExitCode.CRASH if verdict.is_crash else ExitCode.FAILED
+            for verdict in self.verdicts
+            if verdict.is_bad
+        )
+
+
+class Run:
+    def __init__(self, header: Header, folder: Path | None = None) -> None:
+        self.header = header
+        self.folder = folder
+        self.launches: dict[str, Launch] = {}
+        self.loaded: list[Loaded] = []
+        self.end: End | None = None
+        self._problems: list[Problem] = []
+        # None stands for a target that has no plan yet, or a case that has no verdict yet.
+        self._targets: dict[str, dict[str, Case | None] | None] = {}
+
+    def add(self, entry: Entry) -> None:
+        match entry:
+            case Case():
+                cases = self._cases_of(entry.target)
+                earlier = cases.get(entry.name)
+                cases[entry.name] = _combine(earlier, entry) if earlier else entry
+            case Plan():
+                cases = self._cases_of(entry.target)
+                for name in entry.cases:
+                    cases.setdefault(name)
+            case Selected():
+                for target in entry.targets:
+                    self._targets.setdefault(target)
+            case Launch():
+                self.launches[entry.id] = entry
+            case Loaded():
+                self.loaded.append(entry)
+            case Problem():
+                self._problems.append(entry)
+            case Resumed():
+                self._reopen()
+            case End():
+                self.end = entry
+
+    def _cases_of(self, target: str) -> dict[str, Case | None]:
+        cases = self._targets.get(target)
+        if cases is None:
+            cases = self._targets[target] = {}
+        return cases
+
+    def _reopen(self) -> None:
+        self.end = None
+        # What was tested stays wrong however the run goes on.
+        self._problems = [problem for problem in self._problems if problem.code == "wrong-wheel"]
+        for target, cases in self._targets.items():
+            for name, case in list((cases or {}).items()):
+                if cases and case and case.outside and case.verdict == Verdict.NOT_RUN:
+                    del cases[name]
+                    self._targets[target] = cases or None
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self._targets)
+
+    def cases(self, target: str | None = None) -> Iterator[Case]:
+        """One per selected case, target by target. A case that is owed a verdict is not-run."""
+        never = "the run ended before it started"
+        for label in self._targets if target is None else [target]:
+            cases = self._targets[label]
+            if cases is None:
+                yield Case(label, WHOLE_TARGET, Verdict.NOT_RUN, message=never, outside=True)
+                continue
+            for name, case in cases.items():
+                yield case or Case(label, name, Verdict.NOT_RUN, message=never)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The recorded ones, and those that follow from how the record ends."""
+        problems = list(self._problems)
+        if self.end is None or self.end.interrupted:
+            how = "was interrupted" if self.end else "was killed, or is still going"
+            remedy = f"Finish it with `rocm_ci test --resume {self.folder}`."
+            problems.append(Problem("unfinished", f"the run {how}", ExitCode.INTERRUPTED, remedy))
+        elif not any(p.exit_code for p in problems) and next(self.cases(), None) is None:
+            remedy = "Check the targets, filters and tags."
+            problems.append(Problem("empty", "no test case was selected", ExitCode.USAGE, remedy))
+        return problems
+
+    @property
+    def seconds(self) -> float:
+        ends = (launch.started + launch.seconds for launch in self.launches.values())
+        last = self.end.time if self.end else max(ends, default=0)
+        return max(0.0, last - self.header.created)
+
+    def tally(self) -> Tally:
+        return Tally(self.cases())
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return worst([self.tally().exit_code, *(problem.exit_code for problem in self.problems)])
+
+
+def _combine(earlier: Case, later: Case) -> Case:
+    """One verdict for a case that was reported twice.
+
+    A retry that passes stands, unless it follows a crash. Otherwise the worse verdict stands.
+    """
+    if Verdict.NOT_RUN in (earlier.verdict, later.verdict):
+        return earlier if later.verdict == Verdict.NOT_RUN else later
+    mended = (
+        later.attempt > earlier.attempt
+        and later.verdict == Verdict.PASSED
+        and not earlier.verdict.is_crash
+    )
+    attempts = (*earlier.others, replace(earlier, others=()))
+    if mended or _SEVERITY[later.verdict] > _SEVERITY[earlier.verdict]:
+        return replace(later, others=attempts)
+    return earlier if later.outside else replace(earlier, others=(*earlier.others, later))

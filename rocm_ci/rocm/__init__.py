@@ -1,0 +1,1 @@
+"""ROCm installs and GPUs."""

@@ -1,0 +1,1 @@
+"""Runs and wheels in S3."""

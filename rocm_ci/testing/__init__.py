@@ -1,0 +1,1 @@
+"""Planning test runs, and the two runners."""

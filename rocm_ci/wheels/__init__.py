@@ -1,0 +1,1 @@
+"""Configuring, building, auditing and repairing wheels."""

@@ -1,0 +1,87 @@
+"""Finds the workspace, and the settings and state that belong to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rocm_ci import yamlfile
+from rocm_ci.config.settings import FILE_NAME, PRESETS, Settings, resolve
+from rocm_ci.errors import UsageError
+
+STATE = ".rocm_ci"
+_BAZEL_ROOT_FILES = ("WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    #: The Bazel tree; outside one, the nearest folder with `rocm_ci.yaml` or the current one.
+    root: Path
+    is_bazel: bool
+    preset: str
+    settings: Settings
+
+    @property
+    def state(self) -> Path:
+        """Where runs and other state go. `make_state` creates it."""
+        return self.root / STATE
+
+    def make_state(self) -> Path:
+        """Creates the state folder, which keeps itself out of `git status`."""
+        self.state.mkdir(exist_ok=True)
+        if not (ignore := self.state / ".gitignore").exists():
+            ignore.write_text("*\n")
+        return self.state
+
+    def require_bazel(self) -> None:
+        if not self.is_bazel:
+            raise UsageError(
+                f"no workspace in {Path.cwd()} or above it "
+                "(a workspace is a Bazel tree with a build/build.py)",
+                "Change to a JAX checkout or to a clone of rocm_ci, or name one with --workspace.",
+            )
+
+
+def _is_workspace(folder: Path) -> bool:
+    return (folder / "build/build.py").is_file() and any(
+        (folder / name).is_file() for name in _BAZEL_ROOT_FILES
+    )
+
+
+def _preset(root: Path) -> str:
+    """The first preset whose marker files the tree has."""
+    markers = yamlfile.load(PRESETS / "markers.yaml", dict[str, list[str]])
+    return next(
+        (name for name, paths in markers.items() if all((root / p).exists() for p in paths)), ""
+    )
+
+
+def _find(named: Path | None) -> Path | None:
+    start = (named or Path.cwd()).resolve()
+    for folder in [start] if named else [start, *start.parents]:
+        # ROCm/rocm-jax keeps its Bazel tree one folder down.
+        for candidate in (folder, folder / "jax_rocm_plugin"):
+            if _is_workspace(candidate):
+                return candidate
+    if named:
+        raise UsageError(
+            f"{named} is not a workspace: it needs build/build.py and a WORKSPACE or MODULE.bazel",
+            "Name the top folder of a JAX checkout or of a clone of rocm_ci.",
+        )
+    return None
+
+
+def open_workspace(
+    named: Path | None = None,
+    *,
+    config: Path | None = None,
+    profiles: tuple[str, ...] = (),
+    flags: Mapping[str, Any] | None = None,
+) -> Workspace:
+    """The workspace that is named or around the current folder, with its resolved settings."""
+    found = _find(named)
+    here = Path.cwd()
+    root = found or next((f for f in [here, *here.parents] if (f / FILE_NAME).is_file()), here)
+    preset = _preset(root) if found else ""
+    settings = resolve(root, preset=preset, file=config, profiles=profiles, flags=flags)
+    return Workspace(root, found is not None, preset, settings)

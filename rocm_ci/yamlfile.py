@@ -1,0 +1,127 @@
+"""Reads YAML that people type into typed values, with errors that name the place."""
+
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from rocm_ci.errors import UsageError, did_you_mean
+
+T = TypeVar("T")
+
+MAX_BYTES = 8 << 20
+_BOOLEANS = {
+    **dict.fromkeys(["true", "yes", "on", "1"], True),
+    **dict.fromkeys(["false", "no", "off", "0"], False),
+}
+
+
+class _Loader(yaml.CSafeLoader):
+    """Leaves scalars as text, so that Python `3.10` stays 3.10, and refuses repeated keys."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
+        for first, rules in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key {key.value} appears twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read(path: Path) -> Any:
+    """The file's content, with every scalar as text or None."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB", "Check the path.")
+    try:
+        return yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(
+            f"{path}{line}: not valid YAML: {error.problem}",
+            "Indent with spaces, not tabs, and quote values that hold ': ' or start with * or @.",
+        ) from None
+    except yaml.YAMLError as error:
+        reason = str(error).splitlines()[0]
+        raise UsageError(f"{path} is not text: {reason}", "Save it as UTF-8.") from None
+
+
+def load(path: Path, schema: type[T]) -> T:
+    return convert(read(path) or {}, schema, str(path))
+
+
+def convert(value: Any, schema: type[T], source: str) -> T:
+    """Checks `value` against a msgspec type. `source` names where it came from."""
+    try:
+        return msgspec.convert(tidy(value, schema, source), schema, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{source}: {str(error).replace('`$.', '`')}", "Correct it.") from None
+
+
+def tidy(value: Any, schema: Any, source: str) -> Any:
+    """Refuses unknown keys, drops empty ones, and reads typed forms of lists and booleans."""
+    return _tidy(value, inspect.type_info(schema), source, "")
+
+
+def _tidy(value: Any, kind: inspect.Type, source: str, place: str) -> Any:
+    if isinstance(kind, inspect.Metadata):
+        return _tidy(value, kind.type, source, place)
+    if isinstance(kind, inspect.UnionType):
+        options = [option for option in kind.types if not isinstance(option, inspect.NoneType)]
+        return _tidy(value, options[0], source, place) if len(options) == 1 else value
+    if isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        return _tidy_struct(value, kind, source, place)
+    if isinstance(kind, inspect.DictType) and isinstance(value, dict):
+        return {
+            key: _tidy(item, kind.value_type, source, f"{place}{key}.")
+            for key, item in value.items()
+        }
+    if isinstance(kind, inspect.CollectionType):
+        items = [value] if isinstance(value, str) else value
+        if isinstance(items, list | tuple):
+            return [
+                _tidy(item, kind.item_type, source, f"{place[:-1]}[{index}].")
+                for index, item in enumerate(items)
+                if item is not None
+            ]
+    if isinstance(kind, inspect.BoolType) and isinstance(value, str):
+        return _BOOLEANS.get(value.lower(), value)
+    if isinstance(kind, inspect.LiteralType) and isinstance(value, str):
+        choices = [str(choice) for choice in kind.values]
+        if value.lower() in choices:
+            return value.lower()
+        if value not in choices:
+            raise UsageError(
+                f"{source}: {place[:-1]} cannot be {value!r}", f"Use one of: {', '.join(choices)}."
+            )
+    return value
+
+
+def _tidy_struct(
+    value: dict[Any, Any], kind: inspect.StructType, source: str, place: str
+) -> dict[str, Any]:
+    fields = {field.encode_name: field.type for field in kind.fields}
+    tidied = {}
+    for typed, item in value.items():
+        key = typed if typed in fields else str(typed).replace("-", "_")
+        if key not in fields:
+            raise UsageError(
+                f"{source}: unknown key {place}{typed}",
+                did_you_mean(key, fields) or f"The keys here are: {', '.join(fields)}.",
+            )
+        if item is not None:
+            tidied[key] = _tidy(item, fields[key], source, f"{place}{key}.")
+    return tidied
