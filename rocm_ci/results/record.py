@@ -39,7 +39,7 @@ class _Entry(_Value, tag=str.lower):
     pass
 
 
-class Wheel(_Value, frozen=True):
+class Wheel(msgspec.Struct, frozen=True, omit_defaults=True):
     #: The normalised distribution name.
     name: str
     version: str

@@ -1,0 +1,43 @@
+"""Where a result comes from: the commit, the machine, the CI job and the variables that matter."""
+
+import os
+import platform
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from rocm_ci import process
+from rocm_ci.redact import is_secret_name, redact
+from rocm_ci.results.record import Machine, Source
+
+_CI_VARIABLE = re.compile(
+    r"GITHUB_(REPOSITORY|REF_NAME|SHA|RUN_ID|RUN_NUMBER|RUN_ATTEMPT|WORKFLOW|JOB|EVENT_NAME"
+    r"|SERVER_URL)|RUNNER_NAME|CI_(PROJECT_PATH|COMMIT_REF_NAME|PIPELINE_ID|JOB_ID|JOB_URL)"
+    r"|BUILD_(URL|NUMBER)|INPUT_(IS_NIGHTLY|RUNNER|ROCM_TAG|ROCM_VERSION)|ROCM_CI_IMAGE"
+)
+
+
+def source(root: Path) -> Source:
+    """Empty outside a git checkout."""
+    if not shutil.which("git"):
+        return Source()
+    status = process.run(
+        ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"], cwd=root
+    )
+    branch = dict(re.findall(r"^# branch\.(oid|head) ([^(\s]\S*)", status.stdout, re.MULTILINE))
+    dirty = any(not line.startswith("#") for line in status.stdout.splitlines())
+    return Source(branch.get("oid", ""), branch.get("head", ""), dirty)
+
+
+def machine(rocm: str, gpus: list[str]) -> Machine:
+    system = f"{platform.system()} {platform.release()} {platform.machine()}"
+    return Machine(platform.node(), system, len(os.sched_getaffinity(0)), rocm, gpus)
+
+
+def ci_variables() -> dict[str, str]:
+    return without_secrets({k: v for k, v in os.environ.items() if _CI_VARIABLE.fullmatch(k)})
+
+
+def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: redact(value) for name, value in variables.items() if not is_secret_name(name)}
