@@ -1,0 +1,181 @@
+"""Follows Bazel's build events as it writes them, and turns those we use into typed values."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import msgspec
+
+
+class TargetConfigured(msgspec.Struct, frozen=True):
+    label: str
+    #: The rule class, such as `py_test`.
+    kind: str
+    tags: tuple[str, ...]
+    #: `small`, `medium`, `large` or `enormous`; empty unless the target is a test.
+    test_size: str
+
+
+class TargetCompleted(msgspec.Struct, frozen=True):
+    label: str
+    success: bool
+    #: The ids of the `FileSet`s that hold its default outputs.
+    file_sets: tuple[str, ...]
+    message: str
+
+
+class FileSet(msgspec.Struct, frozen=True):
+    id: str
+    files: tuple[Path, ...]
+    file_sets: tuple[str, ...]
+
+
+class Aborted(msgspec.Struct, frozen=True):
+    """An event that was announced and will not come."""
+
+    #: Which one, such as `pattern`, `targetConfigured`, `targetCompleted` or `testResult`.
+    event: str
+    #: Its label or patterns, if it has any.
+    label: str
+    #: Such as `LOADING_FAILURE`, `ANALYSIS_FAILURE`, `SKIPPED` or `USER_INTERRUPTED`.
+    reason: str
+    description: str
+
+
+class TestResult(msgspec.Struct, frozen=True):
+    """One attempt of one shard. `run`, `shard` and `attempt` count from 1."""
+
+    __test__ = False
+
+    label: str
+    run: int
+    shard: int
+    attempt: int
+    #: Such as `PASSED`, `FAILED`, `TIMEOUT`, `INCOMPLETE` or `REMOTE_FAILURE`.
+    status: str
+    status_details: str
+    cached_locally: bool
+    cached_remotely: bool
+    #: By name, such as `test.log` or `test.outputs__outputs.zip`. Only files on this machine.
+    files: dict[str, Path]
+    #: Seconds since the epoch.
+    started: float
+    seconds: float
+
+
+class BuildFinished(msgspec.Struct, frozen=True):
+    exit_code: int
+    #: Such as `SUCCESS`, `BUILD_FAILURE` or `NO_TESTS_FOUND`.
+    name: str
+    #: The message of the failure detail.
+    message: str
+
+
+Event = TargetConfigured | TargetCompleted | FileSet | Aborted | TestResult | BuildFinished
+
+# Bazel writes the id first. Inside a JSON string these quotes would be escaped.
+_WANTED = re.compile(
+    rb'\{"id":\{"(?:targetConfigured|targetCompleted|namedSet|testResult|buildFinished)"'
+)
+_ABORTED = b'"aborted":{'
+
+
+class EventReader:
+    """Reads a `--build_event_json_file` that may be absent, growing or cut short."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+
+    @property
+    def options(self) -> list[str]:
+        """What makes Bazel write the file. They do not touch the analysis cache."""
+        return [
+            f"--build_event_json_file={self._path}",
+            "--nobuild_event_json_file_path_conversion",
+        ]
+
+    def poll(self) -> list[Event]:
+        """The events that were written whole since the last call. It never waits."""
+        events = []
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                wanted = _WANTED.match(line) or _ABORTED in line
+                if wanted and (event := _parse(msgspec.json.decode(line))):
+                    events.append(event)
+        return events
+
+
+@contextlib.contextmanager
+def follow_events() -> Iterator[EventReader]:
+    """A reader whose file is private and short-lived: it holds the environment, secrets and all."""
+    with tempfile.TemporaryDirectory(prefix="rocm_ci-events-") as folder:
+        yield EventReader(Path(folder, "events.json"))
+
+
+def _parse(event: dict[str, Any]) -> Event | None:
+    kind, identity = next(iter(event["id"].items()))
+    if identity.get("aspect"):
+        return None
+    label = identity.get("label") or " ".join(identity.get("pattern", ()))
+    match event:
+        case {"aborted": body}:
+            return Aborted(kind, label, body.get("reason", "UNKNOWN"), body.get("description", ""))
+        case {"testResult": body}:
+            return _test_result(identity, body)
+        case {"configured": body}:
+            rule = body.get("targetKind", "").removesuffix(" rule")
+            size = body.get("testSize", "").lower()
+            return TargetConfigured(label, rule, tuple(body.get("tag", ())), size)
+        case {"completed": body}:
+            groups = [g for g in body.get("outputGroup", ()) if g.get("name") == "default"]
+            sets = tuple(id for group in groups for id in _set_ids(group))
+            return TargetCompleted(label, body.get("success", False), sets, _failure(body))
+        case {"namedSetOfFiles": body}:
+            paths = _local_files(body.get("files", ())).values()
+            return FileSet(identity["id"], tuple(paths), _set_ids(body))
+        case {"finished": body}:
+            code = body.get("exitCode", {})
+            return BuildFinished(code.get("code", 0), code.get("name", ""), _failure(body))
+    return None
+
+
+def _test_result(identity: dict[str, Any], body: dict[str, Any]) -> TestResult:
+    return TestResult(
+        label=identity["label"],
+        run=identity.get("run", 1),
+        shard=identity.get("shard", 1),
+        attempt=identity.get("attempt", 1),
+        status=body.get("status", "NO_STATUS"),
+        status_details=body.get("statusDetails", ""),
+        cached_locally=body.get("cachedLocally", False),
+        cached_remotely=body.get("executionInfo", {}).get("cachedRemotely", False),
+        files=_local_files(body.get("testActionOutput", ())),
+        started=int(body.get("testAttemptStartMillisEpoch", 0)) / 1000,
+        seconds=int(body.get("testAttemptDurationMillis", 0)) / 1000,
+    )
+
+
+def _failure(body: dict[str, Any]) -> str:
+    return str(body.get("failureDetail", {}).get("message", ""))
+
+
+def _set_ids(body: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(item["id"] for item in body.get("fileSets", ()))
+
+
+def _local_files(listed: list[dict[str, Any]]) -> dict[str, Path]:
+    return {
+        file["name"]: Path(os.fsdecode(unquote_to_bytes(file["uri"].removeprefix("file://"))))
+        for file in listed
+        if file.get("uri", "").startswith("file://")
+    }
