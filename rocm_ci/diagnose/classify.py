@@ -1,0 +1,91 @@
+"""Names the cause of a crash from what the process printed and how it ended."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+from rocm_ci.diagnose import signatures, stacks
+from rocm_ci.diagnose.cause import Cause
+from rocm_ci.diagnose.fingerprint import digest, identity, stable
+from rocm_ci.diagnose.kernels import kernel_name
+from rocm_ci.diagnose.scan import Finding, Scan, index_of
+from rocm_ci.diagnose.signatures import WEIGHTS
+from rocm_ci.diagnose.windows import CHUNK
+from rocm_ci.errors import UsageError
+from rocm_ci.redact import redact
+
+_CAN_STALL = ("gpu-memory-fault", "gpu-queue-error", "gpu-hang", "collective")
+
+
+class Classifier:
+    def __init__(self, extra: Sequence[Path] = ()) -> None:
+        """`extra` names files of signatures that are tried before the built-in ones."""
+        known = signatures.load(extra)
+        self._index = index_of(known)
+        #: Regular expressions for errors that leave the device unusable in that process.
+        self.sticky = [signature.regex() for signature in known if signature.sticky]
+
+    def explain(
+        self, text: str, *, signal: str = "", hang: bool = False, oom: bool = False
+    ) -> Cause:
+        """`signal` is a name such as SIGABRT; `oom` says that the OOM killer sent it."""
+        chunks = (
+            text[at : at + CHUNK].encode(errors="replace") for at in range(0, len(text), CHUNK)
+        )
+        return self._explain(chunks, signal, hang, oom)
+
+    def explain_stream(self, stream: IO[bytes]) -> Cause:
+        return self._explain(iter(functools.partial(stream.read, CHUNK), b""))
+
+    def explain_file(self, path: Path) -> Cause:
+        """Reads a log of any size, through gzip if its name ends in `.gz`."""
+        if path.suffix.lower() != ".gz":
+            with path.open("rb") as file:
+                return self.explain_stream(file)
+        from isal import igzip, isal_zlib
+
+        try:
+            with igzip.open(path) as file:
+                return self.explain_stream(file)
+        except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:
+            raise UsageError(
+                f"{path} is not a whole gzip file: {error}",
+                "Download it again, or read what is left with `zcat -f LOG | rocm_ci explain -`.",
+            ) from None
+
+    def _explain(
+        self, chunks: Iterable[bytes], signal: str = "", hang: bool = False, oom: bool = False
+    ) -> Cause:
+        scan = Scan(self._index, chunks, hang=hang)
+        advice = signatures.advice()
+        stack = redact(scan.stack)
+        signal = signal or scan.signal
+        if oom:
+            return Cause("out-of-memory", digest("oom"), advice=advice["oom-killer"], stack=stack)
+        if (best := scan.best) and _explains(best, died=bool(signal), hang=hang):
+            kind = best.signature.kind
+            kernel = kernel_name(kind, best.line, best.before, best.after)
+            return Cause(
+                kind,
+                digest(kind, identity(best.signature, best.message), stable(kernel)),
+                line=redact(best.line),
+                kernel=kernel,
+                advice=best.signature.advice or advice[kind],
+                stack=stack,
+            )
+        ending = "hang" if hang else signal
+        return Cause(
+            "unknown",
+            digest("unknown", ending, stacks.innermost_frame(stack)),
+            line=redact(scan.death),
+            advice=advice.get(ending or "no-signal", advice["unknown"]),
+            stack=stack,
+        )
+
+
+def _explains(finding: Finding, *, died: bool, hang: bool) -> bool:
+    """Whether the finding accounts for the way the process ended."""
+    if hang:
+        return finding.weight >= WEIGHTS["fatal"] or finding.signature.kind in _CAN_STALL
+    return not died or finding.weight > WEIGHTS["hint"]

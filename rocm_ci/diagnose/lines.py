@@ -1,0 +1,80 @@
+"""Tells what a program said from what surrounds it in a log."""
+
+import re
+from typing import Literal
+
+# What CI systems, launchers and log viewers put in front of every line.
+_PREFIX = re.compile(
+    r"""[\ufeff\ufffd]*(?:
+        (?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?)?\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)(?:\ \d\d[OE]\+?)?(?:\ |$)
+      | \[\ *[\d:.,TZ +/-]{4,40}\](?:\ |$)          # Jenkins, dmesg
+      | \d\d:\d\d:\d\d(?:\.\d+)?(?:\ |$)
+      | \#\d+\ \d+\.\d+(?:\ |$)                     # docker build
+      | \[(?:rank|default|gw)\d+\]:?\ ?             # torchrun, xdist
+      | \[\d+,\d+\]<std(?:out|err)>:                # mpirun
+      | \ {0,3}\d{1,4}:(?:\ |$)                     # srun, ctest
+      | \([\w ]{0,40}pid=\d+[^)]{0,40}\)\ ?         # Ray
+      | [A-Za-z][\w.-]{0,60}\ +\|(?:\ |$)           # docker compose
+      | \#\#\[\w+\]
+    )*""",
+    re.VERBOSE,
+)
+_LEVEL = re.compile(
+    r"""(?<![\w/-])(?:
+        (?P<letter>[IWEF])(?:\d{4}\ \d\d:\d\d|\ \S+:\d+\])     # absl, TSL
+      | (?<!NCCL\ )(?P<word>INFO|DEBUG|WARNING|WARN|ERROR|FATAL|CRITICAL)\b
+      | (?P<lower>\w*[Ww]arning|note)(?::\ |\ \[)
+      | :(?P<digit>[0-5]):\w+\.[ch]pp                          # AMD_LOG_LEVEL
+      | NCCL\ (?P<nccl>INFO|WARN)
+      | (?P<error>\w*(?:[Ee]rror|Exception)):
+    )""",
+    re.VERBOSE,
+)
+_INFO = {"I", "INFO", "DEBUG", "note", "3", "4", "5"}
+_WARNING = {"W", "WARNING", "WARN", "2"}
+_TEST_NAME = re.compile(
+    r"\[ *(?:RUN|OK|FAILED|PASSED) *\] \S+(?: ?\(.*\))?"
+    r"|\.py::[\w:.-]+(?:\[[^\]]*\])?"
+    r"|^(?:(?:FAIL|ERROR): )?test\w* ?\(.*?\)"
+    r"|\b[Tt]est\w+"
+    r"|(?:\bSKIPPED\b|\bXFAIL\b|\.\.\. skipped ).*"
+)
+_CODE = re.compile(
+    r"""(?:>?\ {2,}|\t)\s*(?:
+        (?:raise|assert|with|if|elif|except|return|def|class|for|import|from)\b
+      | [rfb]{0,2}["'] | \#\ | @ | [\w.]+\( | [\w.\[\], ]{1,80}?\ ?\+?=\ ?[\w\[("'{]
+    )
+    | \s*\d+\ +\|\                   # a compiler quotes the source
+    | \++\ \w                        # set -x
+    | (?:E\ +)?AssertionError:\ .*(?:not\ raised|not\ found\ in)
+    """,
+    re.VERBOSE,
+)
+_FRAME = re.compile(r'File ".*", line \d+, in |\.py:\d+: in \S+$|\.py:\d+: \w*Warning: ')
+
+Level = Literal["info", "warning", "error"]
+
+
+def without_prefix(line: str) -> str:
+    return _PREFIX.sub("", line, count=1).rstrip()
+
+
+def without_test_names(line: str) -> str:
+    return _TEST_NAME.sub("", line)
+
+
+def level(line: str) -> Level:
+    """The level at which the line was logged. A line that names none may be an error."""
+    mark = _LEVEL.search(line, 0, 200)
+    if not mark or not mark.lastgroup:
+        return "error"
+    name = mark[mark.lastgroup]
+    if name in _INFO:
+        return "info"
+    warning = mark.lastgroup == "lower" or (name in _WARNING and mark.lastgroup != "nccl")
+    return "warning" if warning else "error"
+
+
+def is_source(line: str, previous: str) -> bool:
+    """Whether the line is code that a traceback, a compiler or a shell quotes."""
+    return bool(_CODE.match(line) or (line.startswith("  ") and _FRAME.search(previous)))

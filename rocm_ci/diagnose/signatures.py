@@ -1,0 +1,122 @@
+"""The signatures of crashes: their schema, and the built-in and user files that hold them."""
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+import msgspec
+
+from rocm_ci import yamlfile
+from rocm_ci.errors import UsageError
+
+DATA = Path(__file__).with_name("data")
+
+Kind = Literal[
+    "gpu-memory-fault",
+    "gpu-queue-error",
+    "gpu-hang",
+    "missing-kernel",
+    "rocm-library",
+    "collective",
+    "out-of-memory",
+    "xla-fatal",
+    "xla-error",
+    "llvm-fatal",
+    "heap-corruption",
+    "cxx-exception",
+    "sanitizer",
+    "load-error",
+    "toolchain",
+    "plugin-mismatch",
+    "no-gpu",
+    "build-error",
+    "unknown",
+]
+Rank = Literal["hint", "symptom", "error", "fatal", "cause"]
+WEIGHTS: dict[str, int] = {rank: weight for weight, rank in enumerate(get_args(Rank))}
+
+Text = Annotated[str, msgspec.Meta(min_length=3, max_length=200)]
+
+
+class Signature(msgspec.Struct, frozen=True):
+    kind: Kind
+    #: The line holds one of these, letter for letter.
+    text: Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
+    #: Regular expressions that the line must, and must not, match as well.
+    pattern: str = ""
+    unless: str = ""
+    #: Later text that takes the message back.
+    withdrawn_by: str = ""
+    #: A regular expression for the rest of the message, on the lines below.
+    more: str = ""
+    rank: Rank = "cause"
+    #: Whether it counts in a line that was logged as a warning.
+    in_warnings: bool = False
+    #: Whether the device is unusable for the rest of the process.
+    sticky: bool = False
+    #: Stands for the message in the fingerprint. `\1` is the first group of `pattern`.
+    identity: str = ""
+    advice: str = ""
+
+    def matches(self, line: str) -> bool:
+        return (
+            any(text in line for text in self.text)
+            and (not self.pattern or re.search(self.pattern, line) is not None)
+            and not (self.unless and re.search(self.unless, line))
+        )
+
+    def regex(self) -> str:
+        """`matches` as one regular expression, to search a text of many lines with."""
+        texts = "|".join(map(re.escape, self.text))
+        if not (self.pattern or self.unless):
+            return texts
+        unless = f"(?!.*(?:{self.unless}))" if self.unless else ""
+        return f"(?m:^(?=.*(?:{texts})){unless}.*?(?:{self.pattern}))"
+
+
+class _File(msgspec.Struct):
+    signatures: tuple[Signature, ...] = ()
+    version: Annotated[int, msgspec.Meta(ge=1, le=1)] = 1
+
+
+@functools.cache
+def built_in() -> tuple[Signature, ...]:
+    return msgspec.convert(yamlfile.read(DATA / "signatures.yaml"), _File, strict=False).signatures
+
+
+@functools.cache
+def advice() -> dict[str, str]:
+    """What to try next, by kind or by the way a process ended."""
+    return msgspec.convert(yamlfile.read(DATA / "advice.yaml"), dict[str, str])
+
+
+def load(extra: Sequence[Path]) -> tuple[Signature, ...]:
+    """The signatures in the order in which they are tried on a line: the user's come first."""
+    own = []
+    for path in extra:
+        for index, signature in enumerate(yamlfile.load(path, _File).signatures):
+            _check(signature, f"{path}: signatures[{index}]")
+            own.append(signature)
+    return (*own, *built_in())
+
+
+def _check(signature: Signature, place: str) -> None:
+    if any("\n" in text for text in signature.text):
+        raise UsageError(f"{place}.text has a line break", "Give a part of one line of the log.")
+    for key in ("pattern", "unless", "more"):
+        try:
+            # In a group, as `regex` uses it.
+            re.compile(f"(?:){getattr(signature, key)}")
+        except re.error as error:
+            raise UsageError(
+                f"{place}.{key} is not a usable regular expression: {error.msg}",
+                "Use Python's syntax in single quotes, and write flags as (?i:...).",
+            ) from None
+    try:
+        re.sub(signature.pattern, signature.identity, "")
+    except (re.error, IndexError) as error:
+        raise UsageError(
+            f"{place}.identity: {error}", "Refer only to groups that `pattern` has."
+        ) from None
