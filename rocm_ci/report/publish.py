@@ -1,0 +1,24 @@
+"""All that follows a test run."""
+
+from rocm_ci import console
+from rocm_ci.errors import Error
+from rocm_ci.results import folder, history
+from rocm_ci.results.junit_writer import write_junit
+from rocm_ci.results.manifest import write_manifest
+from rocm_ci.results.run import Run
+from rocm_ci.workspace import Workspace
+
+
+def publish(run: Run, workspace: Workspace) -> None:
+    """Writes the reports into the run's folder, and adds the run to the history."""
+    assert run.folder
+    write_junit(run, run.folder / folder.JUNIT)
+    write_manifest(run)
+    try:
+        if not workspace.settings.history:
+            workspace.make_state()
+        history.add_run(history.database_path(workspace), run)
+    except (Error, OSError) as error:
+        console.warn(f"the run is not in the history: {error}")
+        if isinstance(error, Error):
+            console.say(error.remedy)

@@ -1,0 +1,206 @@
+"""What every report says, gathered from suites as they stream by."""
+
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rocm_ci import console
+from rocm_ci.errors import ExitCode
+from rocm_ci.results.record import Case, Problem, Verdict
+from rocm_ci.results.run import Run, Tally, worst
+from rocm_ci.results.suite import Suite, suites_of
+
+_WORDS = {
+    ExitCode.OK: "PASSED",
+    ExitCode.FAILED: "FAILED",
+    ExitCode.USAGE: "ERROR",
+    ExitCode.CRASH: "CRASHED",
+    ExitCode.BUILD: "BUILD FAILED",
+    ExitCode.INFRASTRUCTURE: "INFRASTRUCTURE ERROR",
+    ExitCode.INTERRUPTED: "INTERRUPTED",
+}
+COUNT_NAMES = {
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "failed": "failed",
+    "not_run": "not run",
+    "passed": "passed",
+    "expected": "failed as expected",
+    "skipped": "skipped",
+}
+# A number, but not the digits of a name such as float32 or gfx942.
+_NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|\d[\d.]*(?:e[-+]?\d+)?)")
+
+
+class Finding(NamedTuple):
+    """A case worth a mention, and the run that it is from."""
+
+    case: Case
+    run: Run | None = None
+    job: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.case.target}::{self.case.name}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.id} [{self.job}]" if self.job else self.id
+
+    @property
+    def repro(self) -> str:
+        """Empty for a case that is not from a run folder."""
+        return repro_command(self.run.folder, self.case) if self.run and self.run.folder else ""
+
+    @property
+    def log(self) -> Path | None:
+        """Its process's log, if that is a file inside the run folder."""
+        launch = self.run and self.run.launches.get(self.case.launch)
+        if not (self.run and self.run.folder and launch) or "\0" in launch.log:
+            return None
+        folder = os.path.realpath(self.run.folder)
+        path = Path(os.path.realpath(os.path.join(folder, launch.log)))
+        return path if path.is_relative_to(folder) and os.path.isfile(path) else None
+
+
+def shown_path(path: Path) -> str:
+    """Relative where the path is below the current folder."""
+    path, here = path.absolute(), Path.cwd()
+    text = str(path.relative_to(here) if path.is_relative_to(here) else path)
+    text = text.encode(errors="replace").decode()
+    return f"./{text}" if text.startswith("-") else text
+
+
+def repro_command(folder: Path, case: Case) -> str:
+    """The shell command that reproduces a case of the run in `folder`."""
+    name = f"{case.target}::{case.name}"
+    return shlex.join(["rocm_ci", "repro", shown_path(folder), name])
+
+
+def first_line(text: str, width: int = 200) -> str:
+    line = text.strip().partition("\n")[0].rstrip()
+    return line if len(line) <= width else line[: width - 3] + "..."
+
+
+def failure_key(case: Case) -> str:
+    """Equal for failures whose messages differ only in numbers."""
+    return _NUMBER.sub("N", first_line(case.message))
+
+
+def crash_key(case: Case) -> str:
+    return case.cause.fingerprint if case.cause else case.signal or case.message
+
+
+def grouped(findings: Iterable[Finding], key: Callable[[Case], Hashable]) -> list[list[Finding]]:
+    """The largest group comes first."""
+    groups: dict[Hashable, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(key(finding.case), []).append(finding)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+class Summary:
+    def __init__(self) -> None:
+        #: By job; a lone run's job is empty.
+        self.runs: dict[str, Run] = {}
+        self.tally = Tally()
+        self.jobs: dict[str, Tally] = {}
+        self.crashes: list[Finding] = []
+        self.failures: list[Finding] = []
+        self.flaky: list[Finding] = []
+        #: Cases by job, target and reason.
+        self.not_run: Counter[tuple[str, str, str]] = Counter()
+        self.problems: list[Problem] = []
+        self.case_seconds = 0.0
+        #: Set when only the verdicts that are new against a base decide the exit code.
+        self.gate: ExitCode | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Summary":
+        summary = cls()
+        summary.add_run(run)
+        for suite in suites_of(run):
+            summary.add(suite)
+        return summary
+
+    def add_run(self, run: Run, job: str = "") -> None:
+        """Notes a run and its problems. Its cases come through `add`."""
+        self.runs[job] = run
+        self.problems += [
+            replace(problem, message=f"{job}: {problem.message}") if job else problem
+            for problem in run.problems
+        ]
+
+    def add(self, suite: Suite) -> None:
+        tally = Tally(suite.cases)
+        totals = [self.tally, self.jobs.setdefault(suite.job, Tally())]
+        for total in totals:
+            total.verdicts += tally.verdicts
+            total.flaky += tally.flaky
+            total.cached += tally.cached
+        self.case_seconds += sum(case.seconds for case in suite.cases)
+        if not (tally.exit_code or tally.flaky):
+            return
+        fine = {verdict for verdict in Verdict if not verdict.is_bad}
+        for case in suite.cases:
+            if case.verdict in fine and not case.others:
+                continue
+            if case.verdict.is_crash:
+                self.crashes.append(Finding(case, suite.run, suite.job))
+                continue
+            # Only the page shows these texts, and it has a budget of its own for them.
+            brief = Finding(replace(case, details="", output=""), suite.run, suite.job)
+            if case.verdict == Verdict.FAILED:
+                self.failures.append(brief)
+            elif case.verdict == Verdict.NOT_RUN:
+                self.not_run[suite.job, case.target, first_line(case.message)] += 1
+            elif case.flaky:
+                self.flaky.append(brief)
+
+    @property
+    def run(self) -> Run | None:
+        """The run, if the summary is of exactly one."""
+        return self.runs.get("")
+
+    @property
+    def seconds(self) -> float:
+        """A lone run's wall time; otherwise the time spent in cases."""
+        return self.run.seconds if self.run else self.case_seconds
+
+    @property
+    def exit_code(self) -> ExitCode:
+        cases = self.tally.exit_code if self.gate is None else self.gate
+        return worst([cases, *(problem.exit_code for problem in self.problems)])
+
+    @property
+    def word(self) -> str:
+        if self.tally.exit_code and not self.exit_code:
+            return "NOTHING NEW"
+        return _WORDS[self.exit_code]
+
+    @property
+    def counts_text(self) -> str:
+        return counts_text(self.tally)
+
+    @property
+    def verdict(self) -> str:
+        """The whole result in one line."""
+        line = f"{self.word}: {self.counts_text}"
+        if backends := sorted({run.header.backend for run in self.runs.values()} - {""}):
+            line += f" on {', '.join(backends)}"
+        if self.run:
+            return f"{line} in {console.duration(self.seconds)}"
+        return f"{line} in {console.plural(len(self.runs), 'run')}" if self.runs else line
+
+
+def counts_text(tally: Tally) -> str:
+    counts = tally.counts
+    text = ", ".join(f"{counts[key]:,} {name}" for key, name in COUNT_NAMES.items() if counts[key])
+    overlap = ", ".join(f"{counts[key]:,} {key}" for key in ("flaky", "cached") if counts[key])
+    return f"{text} ({overlap})" if overlap else text or "no cases"

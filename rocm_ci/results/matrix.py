@@ -1,0 +1,42 @@
+"""What tells runs of the same tests apart: Python, ROCm, GPU and the like."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rocm_ci.results.run import Run
+
+
+def axes(run: Run) -> list[str]:
+    """The run's place on each axis of a CI matrix; empty where unknown."""
+    header = run.header
+    python = next((".".join(loaded.python.split(".")[:2]) for loaded in run.loaded), "")
+    x64 = header.env.get("JAX_ENABLE_X64", "").lower() in ("1", "true")
+    gpus = Counter(header.machine.gpus)
+    return [
+        header.backend,
+        python and f"py{python}",
+        header.machine.rocm and f"ROCm {header.machine.rocm}",
+        "+".join(name if n == 1 else f"{n}x {name}" for name, n in sorted(gpus.items())),
+        "x64" if x64 else "",
+    ]
+
+
+def configuration(run: Run) -> str:
+    return " ".join(filter(None, axes(run)))
+
+
+def job_labels(runs: Sequence[Run]) -> list[str]:
+    """A distinct label for each run, from the axes on which they differ. A lone run needs none."""
+    if len(runs) == 1:
+        return [""]
+    places = [axes(run) for run in runs]
+    varies = [len(set(axis)) > 1 for axis in zip(*places, strict=True)]
+    labels = [
+        " ".join(value for value, shown in zip(place, varies, strict=True) if shown and value)
+        for place in places
+    ]
+    uses = Counter(labels)
+    return [
+        label if label and uses[label] == 1 else f"{label} {run.header.id}".strip()
+        for label, run in zip(labels, runs, strict=True)
+    ]

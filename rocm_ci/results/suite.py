@@ -1,0 +1,52 @@
+"""Suites: the pieces in which results stream from runs and JUnit files into reports."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rocm_ci.results.record import Case, Problem, Verdict
+from rocm_ci.results.run import Run, Tally
+
+#: The target under which the problems of a whole run appear in formats that know only cases.
+PROBLEMS = "rocm_ci"
+
+
+class JUnitCase(Case):
+    """A case read from JUnit. A merged report gives it the names it came with."""
+
+    classname: str = ""
+    method: str = ""
+
+
+class Suite(NamedTuple):
+    """Cases of one target. A target may come in several suites."""
+
+    target: str
+    cases: Sequence[Case]
+    #: None for a suite read from JUnit.
+    run: Run | None = None
+    #: What tells its run from the others in a matrix.
+    job: str = ""
+
+
+def suites_of(run: Run, job: str = "") -> Iterator[Suite]:
+    for target in run.targets:
+        yield Suite(target, list(run.cases(target)), run, job)
+
+
+def stand_ins(problems: Sequence[Problem], tally: Tally) -> list[Case]:
+    """Failed cases that keep a list of cases from looking green when its run is not."""
+    if tally.exit_code:
+        return []
+    return [
+        Case(
+            PROBLEMS,
+            f"<{problem.code}>",
+            Verdict.FAILED,
+            message=problem.message,
+            details=problem.remedy,
+            error=True,
+            outside=True,
+        )
+        for problem in problems
+        if problem.exit_code
+    ]
