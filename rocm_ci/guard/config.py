@@ -1,0 +1,85 @@
+"""What the driver tells the guard. Under Bazel it is an input of each test, so part of its key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Names cases. Each part is exact or a glob, and an empty part matches all."""
+
+    target: str = ""
+    case: str = ""
+    #: For a known issue: `skip`, `failure` or `crash`, and why.
+    expect: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The machine's slots. It does not bear on verdicts, so a local run keeps it out of the key."""
+
+    #: The folder of the lock files.
+    locks: str = ""
+    jobs: int = 1
+    gpus: list[str] = field(default_factory=list)
+    memory_limit: int = 0
+    #: The cases that need the GPUs to themselves.
+    multi: list[Rule] = field(default_factory=list)
+    bytecode_cache: str = ""
+
+
+@dataclass(frozen=True)
+class Config:
+    backend: str = "cpu"
+    #: Variables that override the test's own, and variables that give way to them.
+    env: dict[str, str] = field(default_factory=dict)
+    default_env: dict[str, str] = field(default_factory=dict)
+    case_timeout: float = 600
+    #: The least time that a process gets to import and to exit.
+    startup_timeout: float = 30
+    retries: int = 0
+    max_crashes: int = 10
+    multi_gpus: int = 2
+    #: Where a rule's target matches, only the cases that such a rule names.
+    select: list[Rule] = field(default_factory=list)
+    filters: list[str] = field(default_factory=list)
+    deselect: list[Rule] = field(default_factory=list)
+    known: list[Rule] = field(default_factory=list)
+    #: This job's index, from 0, and the number of jobs.
+    partition: list[int] = field(default_factory=lambda: [0, 1])
+    #: Per target, the exact cases to run.
+    only: dict[str, list[str]] = field(default_factory=dict)
+    #: Run the cases of `only` in their order, in one process, and stop at the first crash.
+    replay: bool = False
+    #: Patterns of errors after which the device is of no use to the process.
+    sticky: list[str] = field(default_factory=list)
+    #: From `identity.expectation`.
+    wheels: list[dict[str, str]] = field(default_factory=list)
+    compile_cache: bool = False
+    #: Where a local run finds its `Pool` and leaves its events as they happen.
+    spool: str = ""
+    #: The pool where there is no spool, as on a remote worker.
+    pool: Pool = field(default_factory=Pool)
+    #: The GPUs and ROCm version, so that a cached result is not taken for that of other hardware.
+    hardware: str = ""
+
+
+def _read(path: str) -> dict:  # type: ignore[type-arg]
+    import json
+
+    def build(values: dict) -> object:  # type: ignore[type-arg]
+        return Rule(**values) if values.keys() == Rule.__annotations__.keys() else values
+
+    with open(path, encoding="utf-8") as file:
+        return dict(json.load(file, object_hook=build))
+
+
+def read_pool(path: str) -> Pool:
+    return Pool(**_read(path))
+
+
+def read_config(path: str) -> Config:
+    values = _read(path)
+    return Config(**{**values, "pool": Pool(**values["pool"])})

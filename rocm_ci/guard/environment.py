@@ -1,0 +1,41 @@
+"""The variables that a test process gets, and those of them that a run records."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from .config import Config
+
+_RELEVANT = re.compile(
+    r"(JAX|XLA|TF|HIP|HSA|AMD|NCCL|RCCL|MIOPEN|ROCBLAS|HIPBLASLT|ROCM(?!_CI))_\w+"
+    r"|PYTHON(WARNINGS|HASHSEED)|[A-Z]+SAN_OPTIONS|LD_(PRELOAD|LIBRARY_PATH)|TESTBRIDGE_TEST_ONLY"
+)
+_DEVICE_FILTERS = (
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+)
+
+
+def relevant(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that shape what a test does."""
+    return {
+        name: os.fsencode(value).decode(errors="replace")
+        for name, value in sorted(env.items())
+        if _RELEVANT.fullmatch(name) and name not in _DEVICE_FILTERS
+    }
+
+
+def for_test(config: Config, inherited: Mapping[str, str], gpus: Sequence[str]) -> dict[str, str]:
+    # With a random hash seed, cases made from a set would differ between a target's processes.
+    env = {"PYTHONHASHSEED": "0", **config.default_env, **inherited, **config.env}
+    if gpus:
+        # The filters apply one after the other, so all but one have to go.
+        for name in _DEVICE_FILTERS:
+            env.pop(name, None)
+        name = "CUDA_VISIBLE_DEVICES" if config.backend == "cuda" else "ROCR_VISIBLE_DEVICES"
+        env[name] = ",".join(gpus)
+    return env

@@ -1,0 +1,92 @@
+"""What the probe checks of JAX: the wheels, the backend and the device's health.
+
+It never imports JAX and never starts a backend: it looks at what the test has loaded.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import identity
+from .probe import Probe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Watch:
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._backend = ""
+        self._ping: Any = None
+
+    def before_cases(self) -> None:
+        self._report()
+        if self._probe.options["compile_cache"]:
+            _open_compile_cache()
+
+    def _report(self) -> None:
+        wheels = self._probe.options["wheels"]
+        python = ".".join(map(str, sys.version_info[:3]))
+        packages = identity.versions([wheel["name"] for wheel in wheels])
+        self._probe.send("loaded", python, self._backend, packages)
+        for mismatch in identity.mismatches(wheels):
+            self._probe.send("problem", "wrong-wheel", mismatch)
+
+    def after_case(self) -> BaseException | None:
+        """The error that the GPU gives for a trivial computation, if it gives one."""
+        client = getattr(sys.modules.get("jax._src.xla_bridge"), "_default_backend", None)
+        if client is None:
+            return None
+        if not self._backend:
+            self._check_backend(client)
+        return self._device_error(client) if client.platform == "gpu" else None
+
+    def _check_backend(self, client: Any) -> None:
+        backends = sys.modules["jax._src.xla_bridge"]._backends
+        self._backend = next((k for k, v in backends.items() if v is client), client.platform)
+        self._report()
+        wanted = self._probe.options["backend"]
+        values = sys.modules["jax"].config.values
+        chosen = values.get("jax_platform_name") or values.get("jax_platforms") or wanted
+        # A test may pick another backend for itself; JAX may not do so on its own.
+        if self._backend != wanted and chosen.partition(",")[0] in (wanted, "gpu"):
+            message = f"JAX ran on {self._backend}, not on {wanted}"
+            self._probe.send("problem", "wrong-backend", message)
+
+    def _device_error(self, client: Any) -> BaseException | None:
+        """Waits behind the work the case queued, so a late fault still lands on that case."""
+        jax = sys.modules["jax"]
+        try:
+            self._ping = self._ping or jax.jit(lambda x: x + x)
+            one = sys.modules["numpy"].ones((), "int32")
+            for device in client.local_devices():
+                self._ping(jax.device_put(one, device)).block_until_ready()
+        except Exception as error:
+            # Any other error comes from settings of the test's class, such as a mesh.
+            if any(word in str(error) for word in ("CUDA_ERROR", "HIP_ERROR", "hipError", "ROCM_")):
+                return error
+        return None
+
+
+def _open_compile_cache() -> None:
+    """JAX's tests fail if the cache object appears during a case, so it is made beforehand."""
+    caches = sys.modules.get("jax._src.compilation_cache")
+    if caches is None:
+        return
+    caches._initialize_cache()
+    cache = caches._cache
+    if cache is None or not hasattr(cache, "path"):
+        return
+    put = cache.put
+
+    def put_whole(key: str, value: bytes) -> None:
+        # JAX writes in place, where another process or a crash would leave half an entry to read.
+        private = f"partial{os.urandom(8).hex()}"
+        put(private, value)
+        os.replace(cache.path / f"{private}-cache", cache.path / f"{key}-cache")
+
+    if not cache.eviction_enabled:
+        cache.put = put_whole
