@@ -7,10 +7,12 @@ from typing import IO
 
 from rocm_ci.diagnose import signatures, stacks
 from rocm_ci.diagnose.cause import Cause
+from rocm_ci.diagnose.finding import Finding
 from rocm_ci.diagnose.fingerprint import digest, identity, stable
+from rocm_ci.diagnose.index import index_of
 from rocm_ci.diagnose.kernels import kernel_name
-from rocm_ci.diagnose.scan import Finding, Scan, index_of
-from rocm_ci.diagnose.signatures import WEIGHTS
+from rocm_ci.diagnose.scan import Scan
+from rocm_ci.diagnose.signatures import FATAL, HINT
 from rocm_ci.diagnose.windows import CHUNK
 from rocm_ci.errors import UsageError
 from rocm_ci.redact import redact
@@ -60,10 +62,10 @@ class Classifier:
         scan = Scan(self._index, chunks, hang=hang)
         advice = signatures.advice()
         stack = redact(scan.stack)
-        signal = signal or scan.signal
+        ending = stacks.HANG if hang else signal or scan.ending
         if oom:
             return Cause("out-of-memory", digest("oom"), advice=advice["oom-killer"], stack=stack)
-        if (best := scan.best) and _explains(best, died=bool(signal), hang=hang):
+        if (best := scan.best) and _explains(best, ending):
             kind = best.signature.kind
             kernel = kernel_name(kind, best.line, best.before, best.after)
             return Cause(
@@ -74,7 +76,6 @@ class Classifier:
                 advice=best.signature.advice or advice[kind],
                 stack=stack,
             )
-        ending = "hang" if hang else signal
         return Cause(
             "unknown",
             digest("unknown", ending, stacks.innermost_frame(stack)),
@@ -84,8 +85,8 @@ class Classifier:
         )
 
 
-def _explains(finding: Finding, *, died: bool, hang: bool) -> bool:
+def _explains(finding: Finding, ending: str) -> bool:
     """Whether the finding accounts for the way the process ended."""
-    if hang:
-        return finding.weight >= WEIGHTS["fatal"] or finding.signature.kind in _CAN_STALL
-    return not died or finding.weight > WEIGHTS["hint"]
+    if ending == stacks.HANG:
+        return finding.weight >= FATAL or finding.signature.kind in _CAN_STALL
+    return not ending or finding.weight > HINT

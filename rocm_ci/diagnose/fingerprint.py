@@ -37,9 +37,8 @@ def identity(signature: Signature, line: str) -> str:
     gets in. Of the text before it, only the name of the source file that logged it counts.
     """
     match = re.search(signature.pattern, line)
-    assert match
+    assert match, "the signature matched this line"
     if signature.identity:
         return stable(match.expand(signature.identity))
-    starts = [line.find(text) for text in signature.text if text in line]
-    start = min(*starts, match.start() if match[0] else len(line))
+    start = min(signature.start(line), match.start() if match[0] else len(line))
     return " ".join([*_SOURCE_FILE.findall(line[:start])[-1:], stable(line[start:])])

@@ -12,6 +12,8 @@ _REFUSED = re.compile(
     r"|Cannot find Symbol(?: with name)? ?: ?|Cannot find the function: "
     rf"|kernel_name: ){_NAME}"
 )
+# Further off than this many characters, a name belongs to another crash.
+_NEAR = 3000
 _FAULTS = ("gpu-memory-fault", "gpu-queue-error", "gpu-hang")
 
 
@@ -20,7 +22,7 @@ def kernel_name(kind: str, line: str, before: str, after: str) -> str:
         named = _REFUSED.search(line)
         return named[1] if named else ""
     # A fault surfaces at some later launch, so the kernel that was refused is not the culprit.
-    if running := _RUNNING.search(line) or _RUNNING.search(after):
+    if running := _RUNNING.search(line) or _RUNNING.search(after, 0, _NEAR):
         return running[1]
-    earlier: list[str] = _RUNNING.findall(before) or _LAUNCHED.findall(before)
+    earlier: list[str] = _RUNNING.findall(before[-_NEAR:]) or _LAUNCHED.findall(before)
     return earlier[-1] if earlier else ""

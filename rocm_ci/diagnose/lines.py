@@ -6,7 +6,8 @@ from typing import Literal
 # What CI systems, launchers and log viewers put in front of every line.
 _PREFIX = re.compile(
     r"""[\ufeff\ufffd]*(?:
-        (?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?)?\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)(?:\ \d\d[OE]\+?)?(?:\ |$)
+        (?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?)?    # gh run view --log
+        \d{4}-\d\d-\d\d[T\ ][\d:.,]{7,20}\d(?:Z|[+-][\d:]+)?(?:\ \d\d[OE]\+?)?(?:\ |$)
       | \[\ *[\d:.,TZ +/-]{4,40}\](?:\ |$)          # Jenkins, dmesg
       | \d\d:\d\d:\d\d(?:\.\d+)?(?:\ |$)
       | \#\d+\ \d+\.\d+(?:\ |$)                     # docker build
@@ -36,21 +37,22 @@ _TEST_NAME = re.compile(
     r"\[ *(?:RUN|OK|FAILED|PASSED) *\] \S+(?: ?\(.*\))?"
     r"|\.py::[\w:.-]+(?:\[[^\]]*\])?"
     r"|^(?:(?:FAIL|ERROR): )?test\w* ?\(.*?\)"
-    r"|\b[Tt]est\w+"
+    r"|\btest[_A-Z]\w*"
     r"|(?:\bSKIPPED\b|\bXFAIL\b|\.\.\. skipped ).*"
 )
 _CODE = re.compile(
-    r"""(?:>?\ {2,}|\t)\s*(?:
+    r"""(?:[>E]?\ {2}|\t)\s*+(?:
         (?:raise|assert|with|if|elif|except|return|def|class|for|import|from)\b
-      | [rfb]{0,2}["'] | \#\ | @ | [\w.]+\( | [\w.\[\], ]{1,80}?\ ?\+?=\ ?[\w\[("'{]
+      | [rfb]{0,2}["'] | \#\ | @ | [\w.]+\((?!\w*\):\ ) | [\w.\[\], ]{1,80}?\ ?\+?=\ ?[\w\[("'{]
     )
-    | \s*\d+\ +\|\                   # a compiler quotes the source
+    | \s*+\d+\ +\|\                   # a compiler quotes the source
     | \++\ \w                        # set -x
     | (?:E\ +)?AssertionError:\ .*(?:not\ raised|not\ found\ in)
     """,
     re.VERBOSE,
 )
-_FRAME = re.compile(r'File ".*", line \d+, in |\.py:\d+: in \S+$|\.py:\d+: \w*Warning: ')
+_FRAME = re.compile(r'File "[^"]*", line \d+, in ')
+_SHORT_FRAME = re.compile(r"\.py:\d+: (?:in \S+$|\w*Warning: )")
 
 Level = Literal["info", "warning", "error"]
 
@@ -63,9 +65,9 @@ def without_test_names(line: str) -> str:
     return _TEST_NAME.sub("", line)
 
 
-def level(line: str) -> Level:
-    """The level at which the line was logged. A line that names none may be an error."""
-    mark = _LEVEL.search(line, 0, 200)
+def level(head: str) -> Level:
+    """The level named in what precedes a message. Where none is, it may be an error."""
+    mark = _LEVEL.search(head, 0, 300)
     if not mark or not mark.lastgroup:
         return "error"
     name = mark[mark.lastgroup]
@@ -77,4 +79,8 @@ def level(line: str) -> Level:
 
 def is_source(line: str, previous: str) -> bool:
     """Whether the line is code that a traceback, a compiler or a shell quotes."""
-    return bool(_CODE.match(line) or (line.startswith("  ") and _FRAME.search(previous)))
+    # Going by the frame's column works under any prefix of steady width.
+    if (frame := _FRAME.search(previous)) and line.startswith("  ", frame.start()):
+        return True
+    line = without_prefix(line)
+    return bool(_CODE.match(line) or (line.startswith("  ") and _SHORT_FRAME.search(previous)))

@@ -36,6 +36,7 @@ Kind = Literal[
 ]
 Rank = Literal["hint", "symptom", "error", "fatal", "cause"]
 WEIGHTS: dict[str, int] = {rank: weight for weight, rank in enumerate(get_args(Rank))}
+HINT, SYMPTOM, ERROR, FATAL, CAUSE = WEIGHTS.values()
 
 Text = Annotated[str, msgspec.Meta(min_length=3, max_length=200)]
 
@@ -66,6 +67,10 @@ class Signature(msgspec.Struct, frozen=True):
             and (not self.pattern or re.search(self.pattern, line) is not None)
             and not (self.unless and re.search(self.unless, line))
         )
+
+    def start(self, line: str) -> int:
+        """Where the first of its texts is in a line that it matches."""
+        return min(line.find(text) for text in self.text if text in line)
 
     def regex(self) -> str:
         """`matches` as one regular expression, to search a text of many lines with."""

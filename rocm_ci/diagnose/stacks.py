@@ -5,7 +5,7 @@ import re
 from rocm_ci.diagnose.lines import without_prefix
 
 THREAD = "(most recent call first)"
-DEATHS = ("Fatal Python error: ", "(core dumped)", "Segmentation fault", "*** SIG")
+HANG = "hang"
 
 _SIGNALS = {
     "Aborted": "SIGABRT",
@@ -14,15 +14,25 @@ _SIGNALS = {
     "Illegal instruction": "SIGILL",
     "Floating point exception": "SIGFPE",
     "Floating-point exception": "SIGFPE",
+    "Killed": "SIGKILL",
 }
-_DEATH = re.compile(rf"(?:^|: |\d )({'|'.join(_SIGNALS)})(?:$| +\(|  )|\*\*\* (SIG[A-Z]+) ")
-_FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line \S+ in (.*)')
+#: One of these is in every line that `ending_named` knows.
+ENDINGS = (*_SIGNALS, "*** SIG", "Timeout (", "-- Test timed out at")
+
+_DEATH = re.compile(
+    rf"(?:^|Fatal Python error: |Signal: |\d )({'|'.join(_SIGNALS)})(?:$| +\(|  )"
+    r"|\*\*\* (SIG[A-Z]+) "
+)
+_TIMEOUT = re.compile(r"Timeout \([\d:.]+\)!$|^-- Test timed out at")
+_FRAME = re.compile(r'File "(?:[^"]*/)?([^"/]*)", line \S+ in (.*)')
 _NOTE = re.compile(r"  (?:Garbage-collecting|<no Python frame>|\.\.\.)$")
 
 
-def signal_named(line: str) -> str:
-    death = _DEATH.search(line)
-    return (death[2] or _SIGNALS[death[1]]) if death else ""
+def ending_named(line: str) -> str:
+    """The name of the signal of which the line says a process died, or `HANG`, or nothing."""
+    if death := _DEATH.search(line):
+        return death[2] or _SIGNALS[death[1]]
+    return HANG if _TIMEOUT.search(line) else ""
 
 
 def thread_stack(text: str) -> str:

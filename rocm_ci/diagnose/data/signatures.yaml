@@ -4,10 +4,19 @@ version: 1
 signatures:
   # Sanitizers
   - kind: load-error
-    text: [ASan runtime does not come first, Shadow memory range interleaves, 'undefined symbol: __asan_', incompatible ASan runtimes]
-    advice: These wheels need the sanitizer's runtime loaded first. Name the one they were built with in LD_PRELOAD.
+    text:
+      - ASan runtime does not come first
+      - Shadow memory range interleaves
+      - 'undefined symbol: __asan_'
+      - incompatible ASan runtimes
+    advice: >-
+      These wheels need the sanitizer's runtime loaded first. Name the one they were built with in
+      LD_PRELOAD.
   - kind: out-of-memory
-    text: ['Sanitizer: out of memory', 'Sanitizer: out-of-memory', 'Sanitizer: allocator is out of memory']
+    text:
+      - 'Sanitizer: out of memory'
+      - 'Sanitizer: out-of-memory'
+      - 'Sanitizer: allocator is out of memory'
   - kind: sanitizer
     text: ['Sanitizer: ']
     pattern: '(?:ERROR|WARNING|FATAL): (\w+Sanitizer: [\w-]+(?: [a-z-]+\b)?).*?(?:SUMMARY: \w+: \S+ (?:byte.*|\(?(.*?)(?: \(BuildId.*)?))?$'
@@ -22,8 +31,7 @@ signatures:
     rank: fatal
   - kind: sanitizer
     text: [': runtime error: ']
-    pattern: '(?<=\d): runtime error: '
-    rank: error
+    pattern: '(?<![\w.-])[\w.-]+(?::\d+){1,2}: runtime error: '
 
   # GPU memory faults: ROCr, clr, amdgpu, then CUDA
   - kind: gpu-memory-fault
@@ -32,20 +40,44 @@ signatures:
     identity: 'memory access fault \1'
     sticky: true
   - kind: gpu-memory-fault
-    text: [HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION, HSA_STATUS_ERROR_MEMORY_FAULT, Memory Fault Error, Memory critical error by agent, GPU memory access fault]
+    text:
+      - HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION
+      - HSA_STATUS_ERROR_MEMORY_FAULT
+      - Memory Fault Error
+      - Memory critical error by agent
+      - GPU memory access fault
     pattern: '(APERTURE_VIOLATION|MEMORY_FAULT|Fault Error|critical error|access fault)'
     identity: '\1'
     sticky: true
+    in_warnings: true
   - kind: gpu-memory-fault
-    text: [retry page fault, '] page fault (src_id', VM_L2_PROTECTION_FAULT_STATUS, GPU fault detected, VM_CONTEXT1_PROTECTION_FAULT, 'VMC page fault']
+    text:
+      - retry page fault
+      - '] page fault (src_id'
+      - VM_L2_PROTECTION_FAULT_STATUS
+      - GPU fault detected
+      - VM_CONTEXT1_PROTECTION_FAULT
+      - VMC page fault
     identity: amdgpu page fault
   - kind: gpu-memory-fault
-    text: [hipErrorIllegalAddress, HIP_ERROR_IllegalAddress, ROCM_ERROR_ILLEGAL_ADDRESS, hipError_t(700), CUDA_ERROR_ILLEGAL_ADDRESS, cudaErrorIllegalAddress, illegal memory access was encountered]
+    text:
+      - hipErrorIllegalAddress
+      - HIP_ERROR_IllegalAddress
+      - ROCM_ERROR_ILLEGAL_ADDRESS
+      - hipError_t(700)
+      - CUDA_ERROR_ILLEGAL_ADDRESS
+      - cudaErrorIllegalAddress
+      - illegal memory access was encountered
     identity: illegal address
     sticky: true
     in_warnings: true
   - kind: gpu-memory-fault
-    text: [CUDA_ERROR_MISALIGNED_ADDRESS, cudaErrorMisalignedAddress, 'error: misaligned address', CUDA_ERROR_INVALID_ADDRESS_SPACE, cudaErrorInvalidAddressSpace]
+    text:
+      - CUDA_ERROR_MISALIGNED_ADDRESS
+      - cudaErrorMisalignedAddress
+      - 'error: misaligned address'
+      - CUDA_ERROR_INVALID_ADDRESS_SPACE
+      - cudaErrorInvalidAddressSpace
     identity: misaligned address
     sticky: true
     in_warnings: true
@@ -59,39 +91,81 @@ signatures:
     identity: 'hardware exception \1'
     sticky: true
   - kind: gpu-hang
-    text: [hipErrorLaunchTimeOut, hipError_t(702), CUDA_ERROR_LAUNCH_TIMEOUT, cudaErrorLaunchTimeout, launch timed out and was terminated]
+    text:
+      - hipErrorLaunchTimeOut
+      - hipError_t(702)
+      - CUDA_ERROR_LAUNCH_TIMEOUT
+      - cudaErrorLaunchTimeout
+      - launch timed out and was terminated
     identity: launch timeout
     sticky: true
   - kind: gpu-hang
-    text: [hipErrorECCNotCorrectable, hipError_t(214), CUDA_ERROR_ECC_UNCORRECTABLE, cudaErrorECCUncorrectable, uncorrectable ECC error, uncorrectable hardware error, CUDA_ERROR_NVLINK_UNCORRECTABLE, has fallen off the bus]
+    text:
+      - hipErrorECCNotCorrectable
+      - hipError_t(214)
+      - CUDA_ERROR_ECC_UNCORRECTABLE
+      - cudaErrorECCUncorrectable
+      - uncorrectable ECC error
+      - uncorrectable hardware error
+      - CUDA_ERROR_NVLINK_UNCORRECTABLE
+      - has fallen off the bus
     unless: '\b(?:0|[Nn]o) uncorrectable'
     identity: hardware error
     sticky: true
-    advice: The GPU reported a hardware error. Take it out of service and read its error counters with amd-smi.
+    advice: >-
+      The GPU reported a hardware error. Take it out of service and read its error counters with
+      amd-smi.
   - kind: gpu-hang
     text: [' timeout, signaled seq', ' timeout, but soft recovered', ' timeout, last signaled seq']
     identity: ring timeout
   - kind: gpu-hang
-    text: [GPU reset begin, GPU hang detected, MES failed to respond, MES might be in unrecoverable state, qcm fence wait loop timeout, cp might be in an unrecoverable state, Queue preemption failed, queue preemption time out, failed to remove hardware queue from MES, Failed to evict process queues, VRAM is lost due to GPU reset, device lost from bus, 'GPU Hang', HW Exception Error]
+    text:
+      - GPU reset begin
+      - GPU hang detected
+      - MES failed to respon
+      - MES might be in unrecoverable state
+      - qcm fence wait loop timeout
+      - cp might be in an unrecoverable state
+      - Queue preemption failed
+      - queue preemption time out
+      - failed to remove hardware queue from MES
+      - Failed to evict process queues
+      - VRAM is lost due to GPU reset
+      - device lost from bus
+      - GPU Hang
+      - HW Exception Error
     rank: fatal
 
   # Queue errors and traps
   - kind: out-of-memory
     text: [HSA_STATUS_ERROR_OUT_OF_RESOURCES]
-    pattern: aborting with error
+    pattern: '[Aa]borting with error'
     identity: queue out of resources
     sticky: true
   - kind: missing-kernel
-    text: [HSA_STATUS_ERROR_INVALID_ISA, HSA_STATUS_ERROR_INVALID_CODE_OBJECT, HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS]
-    unless: 'aborting with error|INCOMPATIBLE_ARGUMENTS(?!.*(?:code object|[Ee]xecutable))'
+    text: [HSA_STATUS_ERROR_INVALID_ISA, HSA_STATUS_ERROR_INVALID_CODE_OBJECT]
+    unless: '[Aa]borting with error'
     rank: error
   - kind: gpu-queue-error
-    text: [aborting with error, HSA_STATUS_ERROR_EXCEPTION, HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION, HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, 'Queue error: HSA_', 'Queue error - HSA_']
+    text:
+      - aborting with error
+      - Aborting with error
+      - HSA_STATUS_ERROR_EXCEPTION
+      - HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION
+      - HSA_STATUS_ERROR_INVALID_PACKET_FORMAT
+      - 'Queue error: HSA_'
+      - Queue error - HSA_
     pattern: '(HSA_STATUS_ERROR\w*)'
     identity: '\1'
     sticky: true
+    in_warnings: true
   - kind: gpu-queue-error
-    text: [CUDA_ERROR_ILLEGAL_INSTRUCTION, cudaErrorIllegalInstruction, illegal instruction was encountered, CUDA_ERROR_INVALID_PC, CUDA_ERROR_HARDWARE_STACK_ERROR]
+    text:
+      - CUDA_ERROR_ILLEGAL_INSTRUCTION
+      - cudaErrorIllegalInstruction
+      - illegal instruction was encountered
+      - CUDA_ERROR_INVALID_PC
+      - CUDA_ERROR_HARDWARE_STACK_ERROR
     identity: illegal instruction
     sticky: true
     in_warnings: true
@@ -100,56 +174,172 @@ signatures:
     pattern: 'Device-side assertion .* failed'
     sticky: true
   - kind: gpu-queue-error
-    text: [hipErrorAssert, hipError_t(710), CUDA_ERROR_ASSERT, cudaErrorAssert, device-side assert triggered]
+    text:
+      - hipErrorAssert
+      - hipError_t(710)
+      - CUDA_ERROR_ASSERT
+      - cudaErrorAssert
+      - device-side assert triggered
     identity: device assertion
     sticky: true
     in_warnings: true
   - kind: gpu-queue-error
-    text: [hipErrorLaunchFailure, HIP_ERROR_LaunchFailure, ROCM_ERROR_LAUNCH_FAILED, hipError_t(719), CUDA_ERROR_LAUNCH_FAILED, cudaErrorLaunchFailure, unspecified launch failure]
+    text:
+      - hipErrorLaunchFailure
+      - hipErrorPriorLaunchFailure
+      - HIP_ERROR_LaunchFailure
+      - ROCM_ERROR_LAUNCH_FAILED
+      - hipError_t(719)
+      - CUDA_ERROR_LAUNCH_FAILED
+      - cudaErrorLaunchFailure
+      - unspecified launch failure
     rank: fatal
     identity: launch failure
     sticky: true
     in_warnings: true
   - kind: gpu-queue-error
-    text: ['GPU coredump: ', GPU core dump failed, GPU core dump created, GPU core dump skipped, ' SWq=0x']
+    text:
+      - 'GPU coredump: '
+      - GPU core dump failed
+      - GPU core dump created
+      - GPU core dump skipped
+      - ' SWq=0x'
     rank: fatal
     identity: queue dump
   - kind: gpu-queue-error
-    text: [hipErrorLaunchOutOfResources, hipErrorInvalidConfiguration, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, too many resources requested for launch, invalid configuration argument]
+    text:
+      - hipErrorLaunchOutOfResources
+      - ROCM_ERROR_LAUNCH_OUT_OF_RESOURCES
+      - hipError_t(9)
+      - hipErrorInvalidConfiguration
+      - CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+      - too many resources requested for launch
+      - invalid configuration argument
     rank: error
-    advice: The launch asked for more threads, registers or shared memory than the GPU has. Lower the kernel's block size.
+    advice: >-
+      The launch asked for more threads, registers or shared memory than the GPU has. Lower the
+      kernel's block size.
 
   # No code for this GPU
   - kind: missing-kernel
-    text: [hipErrorNoBinaryForGpu, HIP_ERROR_NoBinaryForGpu, hipError_t(209), Unable to find code object for all current devices, no kernel image is available, CUDA_ERROR_NO_BINARY_FOR_GPU, cudaErrorNoKernelImageForDevice, No compatible code objects found]
+    text:
+      - hipErrorNoBinaryForGpu
+      - HIP_ERROR_NoBinaryForGpu
+      - hipError_t(209)
+      - Unable to find code object for all current devices
+      - no kernel image is available
+      - CUDA_ERROR_NO_BINARY_FOR_GPU
+      - cudaErrorNoKernelImageForDevice
+      - No compatible code objects found
     rank: error
     identity: no binary for the GPU
   - kind: missing-kernel
-    text: [hipErrorInvalidDeviceFunction, hipError_t(98), invalid device function, cudaErrorInvalidDeviceFunction, hipErrorInvalidImage, HIP_ERROR_InvalidImage, hipError_t(200), hipErrorInvalidKernelFile, hipError_t(218), invalid kernel file, CUDA_ERROR_INVALID_IMAGE, device kernel image is invalid, hipErrorSharedObjectInitFailed, hipError_t(303), shared object initialization failed, Cannot find Symbol, named symbol not found, No device code available for function, Missing metadata for __global__ function, Cannot find CO in the bundle, unsupported AMDGPU version]
+    text:
+      - hipErrorInvalidDeviceFunction
+      - hipError_t(98)
+      - invalid device function
+      - cudaErrorInvalidDeviceFunction
+      - hipErrorInvalidImage
+      - HIP_ERROR_InvalidImage
+      - hipError_t(200)
+      - hipErrorInvalidKernelFile
+      - hipError_t(218)
+      - invalid kernel file
+      - CUDA_ERROR_INVALID_IMAGE
+      - device kernel image is invalid
+      - hipErrorSharedObjectInitFailed
+      - hipError_t(303)
+      - shared object initialization failed
+      - Cannot find Symbol
+      - named symbol not found
+      - No device code available for function
+      - Missing metadata for __global__ function
+      - Cannot find CO in the bundle
+      - shared object symbol not found
+      - hipErrorSharedObjectSymbolNotFound
+      - hipErrorInvalidSymbol
+      - invalid device symbol
+      - unsupported AMDGPU version
     rank: error
   - kind: missing-kernel
     text: [TensileLibrary]
     pattern: '(?:Cannot read|Could not load) .*for GPU arch'
   - kind: missing-kernel
-    text: [rocblas_status_arch_mismatch, HIPBLAS_STATUS_ARCH_MISMATCH, CUBLAS_STATUS_ARCH_MISMATCH, CUDNN_STATUS_ARCH_MISMATCH]
+    text:
+      - rocblas_status_arch_mismatch
+      - HIPBLAS_STATUS_ARCH_MISMATCH
+      - CUBLAS_STATUS_ARCH_MISMATCH
+      - CUDNN_STATUS_ARCH_MISMATCH
+      - Blas architecture mismatch
+      - Solver architecture mismatch
+      - Sparse architecture mismatch
     rank: error
 
   # Memory
   - kind: out-of-memory
-    text: ['Out of memory: Kill', 'out of memory: Kill', 'oom-kill:', oom-kill event, oom_kill event, invoked oom-killer, OOMKilled]
+    text:
+      - 'Out of memory: Kill'
+      - 'out of memory: Kill'
+      - 'oom-kill:'
+      - oom-kill event
+      - oom_kill event
+      - invoked oom-killer
+      - OOMKilled
     unless: 'OOMKilled"?[:=] ?false'
     identity: OOM killer
     advice: The machine or container ran out of RAM. Lower --jobs or give it more memory.
   - kind: out-of-memory
-    text: ['LLVM ERROR: out of memory', java.lang.OutOfMemoryError, Killed signal terminated program, 'unable to execute command: Killed', virtual memory exhausted, ': out of memory allocating', 'failed: (Killed)']
+    text:
+      - 'LLVM ERROR: out of memory'
+      - java.lang.OutOfMemoryError
+      - Killed signal terminated program
+      - 'compiler error: Killed'
+      - 'unable to execute command: Killed'
+      - virtual memory exhausted
+      - ': out of memory allocating'
+      - 'failed: (Killed)'
     advice: The compiler or Bazel ran out of RAM. Lower --jobs or give the machine more memory.
   - kind: out-of-memory
-    text: [hipErrorOutOfMemory, HIP_ERROR_OutOfMemory, hipErrorMemoryAllocation, hipError_t(2), ROCM_ERROR_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, cudaErrorMemoryAllocation, HSA_STATUS_ERROR_OUT_OF_RESOURCES, Out of memory while trying to allocate, Out of memory allocating, OOM when allocating, Failed to allocate request for, HIP out of memory, CUDA out of memory, ': out of memory', ": 'out of memory'", "failure 'out of memory'", "failure 2 'out of memory'", _STATUS_ALLOC_FAILED, rocblas_status_memory_error, miopenStatusAllocFailed, 'RESOURCE_EXHAUSTED: ', 'Resource exhausted: ']
+    text:
+      - hipErrorOutOfMemory
+      - HIP_ERROR_OutOfMemory
+      - hipErrorMemoryAllocation
+      - hipError_t(2)
+      - ROCM_ERROR_OUT_OF_MEMORY
+      - CUDA_ERROR_OUT_OF_MEMORY
+      - cudaErrorMemoryAllocation
+      - HSA_STATUS_ERROR_OUT_OF_RESOURCES
+      - Out of memory while trying to allocate
+      - Out of memory allocating
+      - OOM when allocating
+      - Failed to allocate request for
+      - HIP out of memory
+      - CUDA out of memory
+      - ': out of memory'
+      - ': ''out of memory'''
+      - failure 'out of memory'
+      - failure 2 'out of memory'
+      - _STATUS_ALLOC_FAILED
+      - Blas resource allocation failed
+      - Blas allocation failure
+      - Solver allocation failed
+      - Sparse allocation failed
+      - FFT allocation failed
+      - rocblas_status_memory_error
+      - miopenStatusAllocFailed
+      - 'RESOURCE_EXHAUSTED: '
+      - 'Resource exhausted: '
     unless: '(?i:shared memory|too many|quota|larger than max)'
     rank: error
     identity: allocation failed
   - kind: out-of-memory
-    text: ['std::bad_alloc', MemoryError, Cannot allocate memory, cannot allocate memory for thread-local, "can't allocate memory", 'memory allocation of ']
+    text:
+      - std::bad_alloc
+      - MemoryError
+      - Cannot allocate memory
+      - cannot allocate memory for thread-local
+      - can't allocate memory
+      - 'memory allocation of '
     pattern: 'bad_alloc|MemoryError(?::|$)|allocate memory|bytes failed'
     rank: error
     identity: host allocation failed
@@ -157,7 +347,9 @@ signatures:
     text: [pthread_create]
     pattern: 'pthread_create.* failed'
     rank: error
-    advice: A thread could not be started. Raise the container's pids limit or `ulimit -u`, or lower --jobs.
+    advice: >-
+      A thread could not be started. Raise the container's pids limit or `ulimit -u`, or lower
+      --jobs.
   - kind: out-of-memory
     text: [ran out of memory trying to allocate]
     unless: not a failure
@@ -167,16 +359,60 @@ signatures:
 
   # Host memory corruption: glibc, tcmalloc, CPython
   - kind: heap-corruption
-    text: [double free or corruption, 'free(): ', 'malloc(): ', 'realloc(): ', 'munmap_chunk(): ', 'mremap_chunk(): ', 'malloc_consolidate(): ', '_int_memalign(): ', 'tcache_thread_shutdown(): ', corrupted size vs. prev_size, corrupted double-linked list, 'malloc: top chunk is corrupt', break adjusted to free malloc space]
+    text:
+      - double free or corruption
+      - 'free(): '
+      - 'malloc(): '
+      - 'realloc(): '
+      - 'munmap_chunk(): '
+      - 'mremap_chunk(): '
+      - 'malloc_consolidate(): '
+      - '_int_memalign(): '
+      - 'tcache_thread_shutdown(): '
+      - corrupted size vs. prev_size
+      - corrupted double-linked list
+      - 'malloc: top chunk is corrupt'
+      - break adjusted to free malloc space
     pattern: 'double free or|\w+\(\): (?:invalid|double free|corrupt|unaligned|mismatching|memory corr|too many chunks|unsorted|smallbin|largebin|chunk)|corrupted (?:size|double)|top chunk is|break adjusted'
     rank: fatal
   - kind: heap-corruption
-    text: [stack smashing detected, buffer overflow detected, Attempt to free invalid pointer, pointer being freed was not allocated, 'Fatal glibc error: malloc', 'sysmalloc: Assertion', '_int_malloc: Assertion', bad trailing pad byte, bad leading pad byte]
+    text:
+      - stack smashing detected
+      - buffer overflow detected
+      - Attempt to free invalid pointer
+      - pointer being freed was not allocated
+      - 'Fatal glibc error: malloc'
+      - 'sysmalloc: Assertion'
+      - '_int_malloc: Assertion'
+      - bad trailing pad byte
+      - bad leading pad byte
     rank: fatal
 
   # Builds. These precede the loader's, as the linker too speaks of undefined symbols.
   - kind: toolchain
-    text: [unable to find ld.lld, ld.lld execute fail, bitcode module not found, cannot find ROCm device library, cannot find HIP runtime, libdevice not found, "Couldn't find a suitable version of ptxas", Failed to launch ptxas, No PTX compilation provider is available, ptxas exited with non-zero error code, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, PTX was compiled with an unsupported toolchain, CUDA_ERROR_INVALID_PTX, Cannot find rocm library, ROCm Configuration Error, Cannot find gcc or CC, 'invalid target ID', 'unsupported HIP gpu architecture', invalid linker name in argument, Invalid abbrev number, 'Unknown attribute kind (', HIPRTC_ERROR_]
+    text:
+      - unable to find ld.lld
+      - ld.lld execute fail
+      - bitcode module not found
+      - cannot find ROCm device library
+      - cannot find HIP runtime
+      - libdevice not found
+      - Couldn't find a suitable version of ptxas
+      - Failed to launch ptxas
+      - No PTX compilation provider is available
+      - ptxas exited with non-zero error code
+      - CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+      - PTX was compiled with an unsupported toolchain
+      - CUDA_ERROR_INVALID_PTX
+      - Cannot find rocm library
+      - ROCm Configuration Error
+      - Cannot find gcc or CC
+      - invalid target ID
+      - unsupported HIP gpu architecture
+      - invalid linker name in argument
+      - Invalid abbrev number
+      - Unknown attribute kind (
+      - HIPRTC_ERROR_
     rank: error
     in_warnings: true
   - kind: toolchain
@@ -185,16 +421,44 @@ signatures:
     rank: error
   - kind: build-error
     text: [': error: ', ': fatal error: ']
-    pattern: '(?:\.(?:cc|cpp|cxx|c|cu|hip|h|hpp|cuh|inc|td|S)(?::\d+){1,2}|\.cu\(\d+\)|\b(?:gcc|g\+\+|cc1plus|cc1|c\+\+|clang(?:\+\+)?(?:-\d+)?|ld(?:\.\w+)?|lld)): (?:fatal )?error: '
+    pattern: '(?:(?<![\w.-])[\w.-]+\.(?:cc|cpp|cxx|c|cu|hip|h|hpp|cuh|inc|td|[Ss])(?::\d+){1,2}|\.cu\(\d+\)|\b(?:gcc|g\+\+|cc1plus|cc1|c\+\+|clang(?:\+\+)?(?:-\d+)?|ld(?:\.\w+)?|lld)): (?:fatal )?error: '
     unless: 'linker command failed|frontend command failed'
     rank: error
   - kind: build-error
-    text: [undefined reference to, 'ld: cannot find ', multiple definition of, undeclared inclusion(s), 'Error in fail: ', 'Error in download', 'CMake Error']
+    text:
+      - undefined reference to
+      - 'ld: cannot find '
+      - multiple definition of
+      - undeclared inclusion(s)
+      - 'Error in fail: '
+      - Error in download
+      - CMake Error
     rank: error
 
   # jax, jaxlib and the plugin do not fit together
   - kind: plugin-mismatch
-    text: [No FFI handler registered for, No registered implementation for, 'Unexpected PJRT_', Mismatched PJRT plugin, 'is older than the framework PJRT API version', 'is older than the minimum supported version', 'but this version of jax requires version', is newer than and incompatible with jax version, XLA FFI handler registration for, 'Unsupported FFI API version', 'Unexpected XLA_FFI_', PJRT_Api already exists for device type, GetPjrtApi not found, Failed to deserialize StableHLO, failed to deserialize portable artifact]
+    text:
+      - No FFI handler registered for
+      - No registered implementation for
+      - Mismatched PJRT plugin
+      - The PJRT plugin has PJRT API version
+      - The framework XLA FFI API version is
+      - Duplicate FFI handler registration
+      - This version of jax requires jaxlib
+      - is older than the framework PJRT API version
+      - is older than the minimum supported version
+      - but this version of jax requires version
+      - is newer than and incompatible with jax version
+      - XLA FFI handler registration for
+      - Unsupported FFI API version
+      - Unexpected XLA_FFI_
+      - PJRT_Api already exists for device type
+      - GetPjrtApi not found
+      - Failed to deserialize StableHLO
+      - failed to deserialize portable artifact
+    rank: error
+  - kind: plugin-mismatch
+    text: ['_Args size: expected', '_Api size: expected']
     rank: error
   - kind: plugin-mismatch
     text: ['AttributeError: ', 'ImportError: cannot import name']
@@ -207,26 +471,69 @@ signatures:
 
   # The dynamic loader
   - kind: load-error
-    text: [cannot open shared object file, 'undefined symbol: ', invalid ELF header, wrong ELF class, ELF load command, cannot allocate memory in static TLS block, failed to map segment from shared object, cannot enable executable stack, ': file too short', ' => not found']
+    text:
+      - cannot open shared object file
+      - 'undefined symbol: '
+      - invalid ELF header
+      - wrong ELF class
+      - ELF load command
+      - cannot allocate memory in static TLS block
+      - failed to map segment from shared object
+      - cannot enable executable stack
+      - ': file too short'
+      - ' => not found'
     pattern: '(?<![\w.+-])[\w.+-]+(?:: (?:cannot|undefined symbol|invalid ELF|wrong ELF|ELF load|failed to map|file too)| => not found)|undefined symbol|cannot open shared'
     unless: 'from LD_PRELOAD cannot be preloaded|libtpu\.so|libnvinfer'
     rank: error
   - kind: load-error
-    text: ["' not found (required by", error while loading shared libraries, 'symbol lookup error: ', ': relocation error: ', Inconsistency detected by ld.so]
+    text:
+      - ''' not found (required by'
+      - error while loading shared libraries
+      - 'symbol lookup error: '
+      - ': relocation error: '
+      - Inconsistency detected by ld.so
     pattern: 'version [`'']|error|Inconsistency'
     rank: error
   - kind: load-error
-    text: [registered more than once, File already exists in database, Inconsistency between flag object and registration]
+    text:
+      - registered more than once
+      - File already exists in database
+      - Inconsistency between flag object and registration
     unless: computation placer
-    advice: Two copies of LLVM, protobuf or Abseil are loaded in one process. LD_DEBUG=files shows which libraries bring them.
+    advice: >-
+      Two copies of LLVM, protobuf or Abseil are loaded in one process. LD_DEBUG=files shows which
+      libraries bring them.
   - kind: load-error
     text: ['ModuleNotFoundError: ', 'ImportError: ']
     rank: symptom
-    advice: A Python module could not be imported. Check that the interpreter under test has it, in a version that fits.
+    advice: >-
+      A Python module could not be imported. Check that the interpreter under test has it, in a
+      version that fits.
 
   # No usable GPU
   - kind: no-gpu
-    text: [hipErrorNoDevice, HIP_ERROR_NoDevice, hipError_t(100), no ROCm-capable device is detected, No HIP GPUs are available, No visible GPU devices, Unable to open /dev/kfd, ROCk module is NOT loaded, hipErrorInsufficientDriver, CUDA_ERROR_NO_DEVICE, cudaErrorNoDevice, no CUDA-capable device is detected, CUDA driver version is insufficient, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, CUDA_ERROR_DEVICE_UNAVAILABLE, Found no NVIDIA driver, no supported devices found for platform, invalid device ordinal, 'hsa_init failed']
+    text:
+      - hipErrorNoDevice
+      - HIP_ERROR_NoDevice
+      - hipError_t(100)
+      - no ROCm-capable device is detected
+      - No HIP GPUs are available
+      - No visible GPU devices
+      - No AMD GPUs were found
+      - provides no devices
+      - driver version is insufficient
+      - Unable to open /dev/kfd
+      - ROCk module is NOT loaded
+      - hipErrorInsufficientDriver
+      - CUDA_ERROR_NO_DEVICE
+      - cudaErrorNoDevice
+      - no CUDA-capable device is detected
+      - CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+      - CUDA_ERROR_DEVICE_UNAVAILABLE
+      - Found no NVIDIA driver
+      - no supported devices found for platform
+      - invalid device ordinal
+      - hsa_init failed
     unless: failed call to (?:cu|hip)Init
     rank: error
   - kind: no-gpu
@@ -240,7 +547,7 @@ signatures:
   # Collectives and the distributed runtime
   - kind: collective
     text: ['NCCL WARN ']
-    unless: 'NUMA auto balancing|Missing "iommu=pt"|Missing "HSA_FORCE|NET/Plugin|Could not (?:open|find|read)|[Ff]ailed to open libibverbs|MSCCL|deprecated|ignor|No device found|can lead to'
+    unless: 'NUMA auto balancing|Missing "iommu=pt"|Missing "HSA_FORCE|NET/Plugin|Could not (?:open|find|read)|[Ff]ailed to open libibverbs|MSCCL|deprecated|ignor|No device found|can lead to|disabling|is not supported on this system|Limiting value|cap it to|set (?:it|both) to|NPKIT'
     rank: error
   - kind: collective
     text: [and may be stuck, to join the rendezvous]
@@ -253,71 +560,163 @@ signatures:
     rank: fatal
     identity: rendezvous
   - kind: collective
-    text: [NCCL operation, RCCL operation, NCCL error, RCCL error, NCCL failure, ncclUnhandledCudaError, ncclSystemError, ncclInternalError, ncclInvalidUsage, ncclRemoteError, ncclInvalidArgument, collective operation timeout]
+    text:
+      - NCCL operation
+      - RCCL operation
+      - NCCL error
+      - RCCL error
+      - NCCL failure
+      - ncclUnhandledCudaError
+      - ncclSystemError
+      - ncclInternalError
+      - ncclInvalidUsage
+      - ncclRemoteError
+      - ncclInvalidArgument
+      - collective operation timeout
     pattern: 'operation .*(?:failed|timeout)|operation timeout|CCL (?:error|failure)|nccl[A-Z]'
     rank: error
   - kind: collective
-    text: [distributed service detected fatal errors, Barrier timed out, stopped sending heartbeats, Shutdown barrier has failed, GetKeyValue() timed out, coordination service detected, Gloo context initialization failed, 'Gloo all-']
+    text:
+      - distributed service detected fatal errors
+      - Barrier timed out
+      - stopped sending heartbeats
+      - Shutdown barrier has failed
+      - GetKeyValue() timed out
+      - coordination service detected
+      - Gloo context initialization failed
+      - Gloo all-
+      - Gloo AllGather failed
+      - Gloo ReduceScatter failed
+      - Gloo collective permute failed
+      - Barrier failed
+      - heartbeat timeout.
+      - rendezvous timed out
     rank: error
 
   # ROCm's libraries, and their CUDA counterparts
   - kind: rocm-library
-    text: ['rocBLAS error', 'rocblaslt error', 'hipBLASLt error', 'rocSPARSE error', 'rocFFT error', 'MIOpen Error', 'MIOpen(HIP): Error', 'Hip error: ']
+    text:
+      - rocBLAS error
+      - rocBlas error
+      - rocBLAS call failed
+      - rocblaslt error
+      - hipBLASLt error
+      - rocSPARSE error
+      - rocFFT error
+      - MIOpen Error
+      - 'MIOpen(HIP): Error'
+      - 'Hip error: '
     unless: 'MIOpen\(HIP\): Error \[(?:EvaluateInvokers|Ramdb|SQLite)'
     rank: error
   - kind: rocm-library
-    text: [miopenStatus, rocblas_status_, rocsparse_status_, rocfft_status_, HIPBLAS_STATUS_, HIPSOLVER_STATUS_, HIPSPARSE_STATUS_, HIPRAND_STATUS_, ROCRAND_STATUS_, HIPFFT_, CUBLAS_STATUS_, CUDNN_STATUS_, CUSOLVER_STATUS_, CUSPARSE_STATUS_, CUFFT_]
+    text:
+      - miopenStatus
+      - rocblas_status_
+      - rocsparse_status_
+      - rocfft_status_
+      - HIPBLAS_STATUS_
+      - HIPSOLVER_STATUS_
+      - HIPSPARSE_STATUS_
+      - HIPRAND_STATUS_
+      - ROCRAND_STATUS_
+      - HIPFFT_
+      - CUBLAS_STATUS_
+      - CUDNN_STATUS_
+      - CUSOLVER_STATUS_
+      - CUSPARSE_STATUS_
+      - CUFFT_
     pattern: 'miopenStatus(?!Success)[A-Z]|_status_(?!success|to_)|_STATUS_(?!SUCCESS)|FFT_(?:INTERNAL|EXEC|SETUP|INVALID|ALLOC|NOT_)'
     unless: '-D(?:HIP|CU)'
     rank: error
   - kind: rocm-library
-    text: [DNN library initialization failed, Failed to initialize BLAS support, hipSolver internal error, cuSolver internal error, hipSparse internal error, 'operation gpusolver', 'operation hipsolver', 'operation gpublas', 'operation hipblas', 'operation gpusparse', Failed to create rocFFT, failed to create rocFFT, Failed to create cuFFT]
+    text: [': hipSolver ', ': hipBlas ', ': hipSparse ', ': cuSolver ', ': cuBlas ', ': cuFFT ']
+    pattern: '(?:Solver|Blas|Sparse|FFT) (?:execution|has not|internal|invalid|mapping|null|not |status not|unsupported|matrix type|setup|insufficient|zero pivot)'
+    rank: error
+  - kind: rocm-library
+    text:
+      - DNN library initialization failed
+      - Failed to initialize BLAS support
+      - Loaded runtime CuDNN library
+      - Failed to create rocFFT
+      - failed to create rocFFT
+      - Failed to create cuFFT
     rank: error
   - kind: rocm-library
     text: ['Assertion `', "Assertion '"]
-    pattern: '(?=Assertion )'
-    unless: '^(?!.*(?:hipamd|rocclr|/clr|ROCR-Runtime|rocr-runtime|hsa-runtime|rocr::|hip::|amd::|[Tt]ensile|rocblas|[Mm][Ii][Oo]pen|rocprim|rocfft))'
+    pattern: '^(?=.*(?:hipamd|rocclr|hsa-runtime|rocr::|hip::|amd::|[Tt]ensile|rocblas|(?i:miopen)|rocprim|rocfft))'
     rank: fatal
 
   # LLVM and MLIR
   - kind: llvm-fatal
-    text: ['LLVM ERROR: ', 'error in backend: ', UNREACHABLE executed, Broken module found, Broken function found, '*** Bad machine code']
+    text:
+      - 'LLVM ERROR: '
+      - 'error in backend: '
+      - UNREACHABLE executed
+      - Broken module found
+      - Broken function found
+      - '*** Bad machine code'
   - kind: llvm-fatal
     text: ['Assertion `', "Assertion '"]
-    pattern: '(?=Assertion )'
-    unless: '^(?!.*(?:llvm|mlir))'
+    pattern: '^(?=.*(?:llvm|mlir))'
   - kind: llvm-fatal
     text: [PLEASE submit a bug report to, 'Stack dump:', 'Stack dump without symbol names']
     rank: fatal
     identity: LLVM crash
   - kind: llvm-fatal
-    text: [failed to legalize operation, 'PassManager::run failed', Failures have been detected while processing an MLIR pass pipeline, ran out of registers during register allocation, Illegal instruction detected, failed to translate module to LLVM IR, Invalid LLVM IR]
+    text:
+      - failed to legalize operation
+      - PassManager::run failed
+      - Failures have been detected while processing an MLIR pass pipeline
+      - ran out of registers during register allocation
+      - Illegal instruction detected
+      - failed to translate module to LLVM IR
+      - Invalid LLVM IR
     rank: error
 
   # XLA, TSL and Abseil
   - kind: xla-fatal
-    text: [Unknown flag in XLA_FLAGS, Unknown flags in XLA_FLAGS, Flag parsing failed, "Couldn't interpret value"]
-    advice: XLA_FLAGS holds a flag or value that this jaxlib does not know. Flags come and go between releases, so remove or correct it.
+    text:
+      - Unknown flag in XLA_FLAGS
+      - Unknown flags in XLA_FLAGS
+      - Flag parsing failed
+      - Couldn't interpret value
+    advice: >-
+      XLA_FLAGS holds a flag or value that this jaxlib does not know. Flags come and go between
+      releases, so remove or correct it.
   - kind: xla-error
     text: [RET_CHECK failure]
     rank: error
   - kind: xla-fatal
     text: ['Check failed: ', 'Non-OK-status: ', Attempting to fetch value instead of handling error]
+    more: '\A\n.*?(Status: .*)'
     rank: fatal
   # Abseil writes `F0102 03:04:05.678 file.cc:9] message`, and TSL `...: F path/file.cc:9] message`.
   - kind: xla-fatal
     text: [F00, F01, F02, F03, F04, F05, F06, F07, F08, F09, F10, F11, F12, ': F ']
-    pattern: '(?:F\d{4} [\d:.]+ +[\d ]*|: F )\S+:\d+\] (.*)'
-    identity: '\1'
+    pattern: '(?:F\d{4} [\d:.]+ [\d ]*|: F )(\S+):\d+\] (.*)'
+    identity: '\1 \2'
     rank: fatal
   - kind: xla-fatal
     text: ['*** Check failure stack trace']
     rank: symptom
   - kind: xla-error
-    text: [Autotuning failed for HLO, No valid config found, Failed to determine best cudnn convolution algorithm, All algorithms tried for, Shared memory size limit exceeded]
+    text:
+      - Autotuning failed for HLO
+      - No valid config found
+      - Failed to determine best cudnn convolution algorithm
+      - All algorithms tried for
+      - Shared memory size limit exceeded
     rank: symptom
   - kind: xla-error
-    text: ['XlaRuntimeError: ', 'JaxRuntimeError: ', 'Execution of replica ', 'RuntimeError: INTERNAL: ', 'RuntimeError: Internal: ', 'RuntimeError: UNKNOWN: ', 'RuntimeError: Unknown: ', 'INTERNAL: Failed to ']
+    text:
+      - 'XlaRuntimeError: '
+      - 'JaxRuntimeError: '
+      - 'Execution of replica '
+      - 'RuntimeError: INTERNAL: '
+      - 'RuntimeError: Internal: '
+      - 'RuntimeError: UNKNOWN: '
+      - 'RuntimeError: Unknown: '
+      - 'INTERNAL: Failed to '
     rank: symptom
 
   # The C++ runtime
@@ -326,21 +725,44 @@ signatures:
     more: '\A\n(?:.*\n){0,2}?.*?(what\(\):.*)'
     rank: fatal
   - kind: cxx-exception
-    text: [terminate called without an active exception, terminate called recursively, terminating due to uncaught exception, terminating with uncaught exception, pure virtual method called, Pure virtual function called, 'FATAL: exception not rethrown', 'libc++abi: terminating', Critical nanobind error]
+    text:
+      - terminate called without an active exception
+      - terminate called recursively
+      - terminating due to uncaught exception
+      - terminating with uncaught exception
+      - pure virtual method called
+      - Pure virtual function called
+      - 'FATAL: exception not rethrown'
+      - 'libc++abi: terminating'
+      - Critical nanobind error
     rank: fatal
 
   # General lines, which say little but are better than none
   - kind: rocm-library
-    text: ['HIP error: ', 'ROCm error: ', 'CUDA error: ', ': hipError', ': HIP_ERROR_', ': ROCM_ERROR_', ': CUDA_ERROR_', HSA_STATUS_ERROR]
+    text:
+      - 'HIP error: '
+      - 'ROCm error: '
+      - 'CUDA error: '
+      - ': hipError'
+      - ': HIP_ERROR_'
+      - ': ROCM_ERROR_'
+      - ': CUDA_ERROR_'
+      - HSA_STATUS_ERROR
     unless: 'NotReady|NOT_READY|PeerAccessAlreadyEnabled|failed call to (?:cu|hip)Init'
     rank: symptom
   - kind: build-error
     text: ['ERROR: ']
-    pattern: 'ERROR: (?:\S*(?:BUILD|WORKSPACE|\.bazel|\.bzl|\.tpl)\S*:\d+:\d+: |An error occurred during the fetch|Analysis of target|Skipping ''|[Ee]rror (?:loading|computing)|no such (?:package|target)|Config value|\S+ :: |.{0,80}Unrecognized option)'
+    pattern: 'ERROR: (?:\S*(?:BUILD|WORKSPACE|\.bazel|\.bzl|\.tpl)\S*:\d+:\d+: |An error occurred during the fetch|Analysis of target|Skipping ''|[Ee]rror (?:loading|computing)|no such (?:package|target)|Config value|\S+ :: |.{0,80}Unrecognized option|The project you)'
     unless: ': Testing '
     rank: symptom
   - kind: build-error
-    text: [Build did NOT complete successfully, FAILED TO BUILD, 'ninja: build stopped', linker command failed, ld returned 1 exit status]
+    text:
+      - Build did NOT complete successfully
+      - FAILED TO BUILD
+      - Build failed. Not running target
+      - 'ninja: build stopped'
+      - linker command failed
+      - ld returned 1 exit status
     rank: hint
   - kind: load-error
     text: [Jax plugin configuration error]
@@ -354,4 +776,6 @@ signatures:
     text: ['Fatal Python error: ']
     unless: 'error: (?:Aborted|Segmentation fault|Bus error|Illegal instruction|Floating.point exception)'
     rank: fatal
-    advice: The interpreter found its own state broken, most often by a native extension that misuses the GIL or reference counts. Rerun with `python -X dev`.
+    advice: >-
+      The interpreter found its own state broken, most often by a native extension that misuses the
+      GIL or reference counts. Rerun with `python -X dev`.

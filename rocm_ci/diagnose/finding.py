@@ -1,0 +1,66 @@
+"""Decides whether one line of a log tells of a failure, and how strongly."""
+
+import re
+from dataclasses import dataclass
+
+from rocm_ci.diagnose import lines
+from rocm_ci.diagnose.index import Index
+from rocm_ci.diagnose.signatures import WEIGHTS, Signature
+from rocm_ci.diagnose.windows import MARGIN, REACH, Window
+
+
+@dataclass(frozen=True)
+class Finding:
+    signature: Signature
+    weight: int
+    #: The line as printed, and the part of it that the signature was matched against.
+    line: str
+    message: str
+    window: Window
+    low: int
+    high: int
+
+    @property
+    def before(self) -> str:
+        return self.window.text(self.low - MARGIN, self.low)
+
+    @property
+    def after(self) -> str:
+        return self.window.text(self.high, self.high + MARGIN)
+
+
+def judge(index: Index, window: Window, low: int, high: int) -> Finding | None:
+    printed = window.text(low, high)
+    line = lines.without_prefix(printed)
+    if not (found := index.matching(line)):
+        return None
+    level = lines.level(line[: min(signature.start(line) for signature in found)])
+    previous = window.text(*window.line_at(low - 1)) if low else ""
+    if level == "info" or lines.is_source(printed, previous):
+        return None
+
+    def standing(message: str) -> list[Signature]:
+        return [
+            signature
+            for signature in index.matching(message)
+            if (level == "error" or signature.in_warnings)
+            and not _is_withdrawn(signature, window, high)
+        ]
+
+    message = lines.without_test_names(line)
+    if not (found := standing(message)):
+        return None
+    pattern = next((signature.more for signature in found if signature.more), "")
+    if pattern and (more := re.search(pattern, window.text(high, high + MARGIN))):
+        rest = " " + " ".join(more[more.lastindex or 0][:REACH].split())
+        whole = message + lines.without_test_names(rest)
+        line += rest
+        if better := standing(whole):
+            found, message = better, whole
+    weight = max(WEIGHTS[signature.rank] for signature in found)
+    return Finding(found[0], weight, line.strip(), message, window, low, high)
+
+
+def _is_withdrawn(signature: Signature, window: Window, start: int) -> bool:
+    text = signature.withdrawn_by.encode()
+    return bool(text) and window.data.find(text, start, start + MARGIN) >= 0

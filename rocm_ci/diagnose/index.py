@@ -1,0 +1,46 @@
+"""Finds the texts of all signatures at once, so that other lines are never looked at."""
+
+import functools
+from collections.abc import Iterator
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from rocm_ci.diagnose import stacks
+from rocm_ci.diagnose.signatures import WEIGHTS, Signature
+from rocm_ci.diagnose.windows import REACH, Window
+
+#: Stands for the weight of a text that marks a stack or the end of a process.
+MARK = -1
+
+
+class Index:
+    def __init__(self, signatures: tuple[Signature, ...]) -> None:
+        self.signatures = signatures
+        owners: dict[str, list[int]] = {}
+        for number, signature in enumerate(signatures):
+            for text in signature.text:
+                owners.setdefault(text, []).append(number)
+        marks = (stacks.THREAD, *stacks.ENDINGS)
+        self._owners = [*owners.values(), *([] for _ in marks)]
+        self._weights = [
+            max((WEIGHTS[signatures[number].rank] for number in numbers), default=MARK)
+            for numbers in self._owners
+        ]
+        texts = [text.encode() for text in (*owners, *marks)]
+        self._search = BytesAhoCorasick(texts).find_matches_as_indexes
+
+    def hits(self, window: Window, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The position of each text that starts in the range, and the most it can weigh."""
+        view = memoryview(window.data)[start : end + REACH]
+        for text, offset, _ in self._search(view, overlapping=True):
+            if start + offset < end:
+                yield start + offset, self._weights[text]
+
+    def matching(self, line: str) -> list[Signature]:
+        """The signatures that match the line, the most specific first."""
+        found = self._search(line.encode(), overlapping=True)
+        numbers = sorted({number for text, _, _ in found for number in self._owners[text]})
+        return [self.signatures[n] for n in numbers if self.signatures[n].matches(line)]
+
+
+index_of = functools.lru_cache(maxsize=4)(Index)
