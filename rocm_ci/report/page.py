@@ -1,7 +1,6 @@
 """The frame that every HTML page shares: one file that loads nothing."""
 
 import html
-from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 
@@ -27,7 +26,7 @@ def write_page(
     *,
     style: str = "",
     script: str = "",
-    data: Iterable[bytes] = (),
+    data: bytes = b"",
 ) -> None:
     """`body` is HTML, and `style` adds to base.css. `script` finds the JSON `data` in `#data`."""
     values = {
@@ -42,5 +41,5 @@ def write_page(
     )
     with atomic_write(path) as file:
         file.write(before.encode())
-        file.writelines(piece.replace(b"<", rb"\u003c") for piece in data)
+        file.write(data.replace(b"<", rb"\u003c"))
         file.write(after.encode())

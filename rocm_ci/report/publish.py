@@ -2,10 +2,13 @@
 
 from rocm_ci import console
 from rocm_ci.errors import Error
+from rocm_ci.report.run_page import RunPage
+from rocm_ci.report.summary import Summary
 from rocm_ci.results import folder, history
 from rocm_ci.results.junit_writer import write_junit
 from rocm_ci.results.manifest import write_manifest
 from rocm_ci.results.run import Run
+from rocm_ci.results.suite import suites_of
 from rocm_ci.workspace import Workspace
 
 
@@ -14,6 +17,16 @@ def publish(run: Run, workspace: Workspace) -> None:
     assert run.folder
     write_junit(run, run.folder / folder.JUNIT)
     write_manifest(run)
+    summary, page = Summary(), RunPage(run.folder / folder.HTML)
+    summary.add_run(run)
+    for suite in suites_of(run):
+        summary.add(suite)
+        page.add(suite)
+    page.write(summary)
+    if console.in_github_actions():
+        from rocm_ci.report import github
+
+        github.announce(summary)
     try:
         if not workspace.settings.history:
             workspace.make_state()

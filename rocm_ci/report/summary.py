@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rocm_ci import console
 from rocm_ci.errors import ExitCode
-from rocm_ci.results.record import Case, Problem, Verdict
+from rocm_ci.results.record import Case, Launch, Problem, Verdict
 from rocm_ci.results.run import Run, Tally, worst
 from rocm_ci.results.suite import Suite, suites_of
 
@@ -60,13 +60,17 @@ class Finding(NamedTuple):
 
     @property
     def log(self) -> Path | None:
-        """Its process's log, if that is a file inside the run folder."""
         launch = self.run and self.run.launches.get(self.case.launch)
-        if not (self.run and self.run.folder and launch) or "\0" in launch.log:
-            return None
-        folder = os.path.realpath(self.run.folder)
-        path = Path(os.path.realpath(os.path.join(folder, launch.log)))
-        return path if path.is_relative_to(folder) and os.path.isfile(path) else None
+        return log_of(self.run, launch) if self.run and launch else None
+
+
+def log_of(run: Run, launch: Launch) -> Path | None:
+    """A record may come from anywhere, so a log counts only if it is a file inside the folder."""
+    if not run.folder or "\0" in launch.log:
+        return None
+    folder = os.path.realpath(run.folder)
+    path = os.path.realpath(os.path.join(folder, launch.log))
+    return Path(path) if path.startswith(folder + os.sep) and os.path.isfile(path) else None
 
 
 def shown_path(path: Path) -> str:
@@ -91,10 +95,6 @@ def first_line(text: str, width: int = 200) -> str:
 def failure_key(case: Case) -> str:
     """Equal for failures whose messages differ only in numbers."""
     return _NUMBER.sub("N", first_line(case.message))
-
-
-def crash_key(case: Case) -> str:
-    return case.cause.fingerprint if case.cause else case.signal or case.message
 
 
 def grouped(findings: Iterable[Finding], key: Callable[[Case], Hashable]) -> list[list[Finding]]:
@@ -154,7 +154,7 @@ class Summary:
             if case.verdict.is_crash:
                 self.crashes.append(Finding(case, suite.run, suite.job))
                 continue
-            # Only the page shows these texts, and it has a budget of its own for them.
+            # These texts can be large, and no user of a summary shows them.
             brief = Finding(replace(case, details="", output=""), suite.run, suite.job)
             if case.verdict == Verdict.FAILED:
                 self.failures.append(brief)

@@ -1,22 +1,19 @@
 """The summary that ends a run in the terminal. It stays short however much went wrong."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 
 from rocm_ci import console
 from rocm_ci.console import Style, plural
+from rocm_ci.report.crashes import crash_key, crash_title, top_frames
 from rocm_ci.report.summary import (
     Finding,
     Summary,
     counts_text,
-    crash_key,
     failure_key,
     first_line,
     grouped,
     shown_path,
 )
-from rocm_ci.results.record import Verdict
 from rocm_ci.results.run import Run
 
 Write = Callable[[str, Style], None]
@@ -24,8 +21,6 @@ Line = tuple[str, Style]
 
 _GROUPS = 10
 _CASES = 5
-_FRAMES = 4
-_FRAME = re.compile(r'^\s*File "(.*)", line (\d+),? in (.*)$', re.MULTILINE)
 
 
 def print_summary(run: Run, write: Write = console.out) -> None:
@@ -35,12 +30,12 @@ def print_summary(run: Run, write: Write = console.out) -> None:
 def show(summary: Summary, write: Write = console.out, extra: Sequence[Line] = ()) -> None:
     """`extra` goes just above the verdict."""
     sections = [
-        *_groups(grouped(summary.crashes, crash_key), _crash, "cause"),
-        *_groups(grouped(summary.failures, failure_key), _failure, "failure message"),
-        list(_not_run(summary)),
-        list(_flaky(summary.flaky)),
-        list(_problems(summary)),
-        list(_jobs(summary)),
+        *_groups(grouped(summary.crashes, crash_key), crash_lines, "cause"),
+        *_groups(grouped(summary.failures, failure_key), failure_lines, "failure message"),
+        list(not_run_lines(summary)),
+        list(flaky_lines(summary.flaky)),
+        list(problem_lines(summary)),
+        list(job_lines(summary)),
         extra,
     ]
     for section in filter(None, sections):
@@ -74,14 +69,6 @@ def capped(lines: Sequence[str], limit: int = _CASES) -> Iterator[Line]:
         yield f"  ... and {len(lines) - limit:,} more", "dim"
 
 
-def crash_title(group: Sequence[Finding]) -> str:
-    case = group[0].case
-    word = "HANG" if case.verdict == Verdict.TIMEOUT else "CRASH"
-    kind = case.cause.kind if case.cause else "unknown"
-    signals = ", ".join(sorted({finding.case.signal for finding in group} - {""}))
-    return f"{word} {kind}" + (signals and f" ({signals})")
-
-
 def crash_facts(finding: Finding) -> Iterator[tuple[str, str]]:
     """Labelled lines that say why a case crashed and what to do about it."""
     case, cause = finding.case, finding.case.cause
@@ -89,10 +76,8 @@ def crash_facts(finding: Finding) -> Iterator[tuple[str, str]]:
     if cause:
         yield "cause", first_line(cause.line, 400)
         yield "kernel", first_line(cause.kernel)
-        current = cause.stack[max(0, cause.stack.find("Current thread")) :]
-        for number, frame in enumerate(islice(_FRAME.finditer(current), _FRAMES)):
-            file = "/".join(frame[1].split("/")[-3:])
-            yield "" if number else "stack", f"{file}:{frame[2]} in {frame[3]}"
+        for number, frame in enumerate(top_frames(cause.stack)):
+            yield "" if number else "stack", str(frame)
         yield "advice", " ".join(cause.advice.split())
     if case.flaky:
         yield "flaky", "it passed in another attempt"
@@ -109,40 +94,41 @@ def _groups(
         yield [(f"... and {plural(len(rest), 'more ' + noun)}, in {cases}", "red")]
 
 
-def _crash(group: list[Finding]) -> Iterator[Line]:
-    yield f"{crash_title(group)} in {plural(len(group), 'case')}", "red"
+def crash_lines(group: list[Finding]) -> Iterator[Line]:
+    yield (
+        f"{crash_title([finding.case for finding in group])} in {plural(len(group), 'case')}",
+        "red",
+    )
     yield from capped(places(group))
     for label, text in crash_facts(group[0]):
         if text:
             yield f"    {label:<7}{text}", "bold" if label == "repro" else ""
 
 
-def _failure(group: list[Finding]) -> Iterator[Line]:
+def failure_lines(group: list[Finding]) -> Iterator[Line]:
     message = first_line(group[0].case.message) or "(no message)"
     yield f"FAIL {message}" + (f" ({len(group):,} cases)" if group[1:] else ""), "red"
     yield from capped(places(group))
 
 
-def not_run_lines(summary: Summary) -> list[str]:
-    return [
-        f"{one_line(target)}{job and f' [{job}]'}: {plural(count, 'case')}: {reason}"
-        for (job, target, reason), count in summary.not_run.most_common()
-    ]
-
-
-def _not_run(summary: Summary) -> Iterator[Line]:
+def not_run_lines(summary: Summary) -> Iterator[Line]:
     if summary.not_run:
         yield f"NOT RUN: {plural(summary.not_run.total(), 'case')}", "red"
-        yield from capped(not_run_lines(summary))
+        yield from capped(
+            [
+                f"{one_line(target)}{job and f' [{job}]'}: {plural(count, 'case')}: {reason}"
+                for (job, target, reason), count in summary.not_run.most_common()
+            ]
+        )
 
 
-def _flaky(findings: list[Finding]) -> Iterator[Line]:
+def flaky_lines(findings: list[Finding]) -> Iterator[Line]:
     if findings:
         yield f"FLAKY: {plural(len(findings), 'case')} passed only on a retry", "yellow"
         yield from capped(places(findings), _GROUPS)
 
 
-def _problems(summary: Summary) -> Iterator[Line]:
+def problem_lines(summary: Summary) -> Iterator[Line]:
     problems = sorted(summary.problems, key=lambda problem: not problem.exit_code)
     for problem in problems[:_GROUPS]:
         if problem.exit_code:
@@ -155,7 +141,7 @@ def _problems(summary: Summary) -> Iterator[Line]:
         yield f"... and {len(rest):,} more; --json lists them all", "dim"
 
 
-def _jobs(summary: Summary) -> Iterator[Line]:
+def job_lines(summary: Summary) -> Iterator[Line]:
     if len(summary.jobs) > 1:
         labels = {job: one_line(job) or "JUnit files" for job in summary.jobs}
         width = max(map(len, labels.values()))

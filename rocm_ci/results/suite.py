@@ -26,6 +26,8 @@ class Suite(NamedTuple):
     run: Run | None = None
     #: What tells its run from the others in a matrix.
     job: str = ""
+    #: The JUnit file that it was read from.
+    source: str = ""
 
 
 def suites_of(run: Run, job: str = "") -> Iterator[Suite]:

@@ -1,0 +1,226 @@
+"""The HTML page of a run, or of merged results.
+
+The verdict is plain HTML. The rest is data that assets/run.js draws as far as it is looked at.
+"""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from rocm_ci import console
+from rocm_ci.redact import redact
+from rocm_ci.report import page, terminal
+from rocm_ci.report.crashes import crash_key, crash_title, top_frames
+from rocm_ci.report.summary import COUNT_NAMES, Finding, Summary, counts_text, failure_key, log_of
+from rocm_ci.results.matrix import configuration
+from rocm_ci.results.record import Case, Launch, Verdict
+from rocm_ci.results.run import Run
+from rocm_ci.results.suite import Suite
+from rocm_ci.results.text import clip
+
+_RANKS = {verdict: str(rank) for rank, verdict in enumerate(Verdict)}
+_TEXT_LIMIT = 20_000
+#: Characters of tracebacks and output in all. The first case of each group has them regardless.
+_TEXT_BUDGET = 10_000_000
+_GROUPS_WITH_TEXT = 200
+
+
+class RunPage:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._count = 0
+        self._budget = _TEXT_BUDGET
+        # Suites and extras are encoded as they come, which keeps a large run small in memory.
+        self._suites: list[msgspec.Raw] = []
+        self._extras: dict[int, msgspec.Raw] = {}
+        self._messages: dict[str, int] = {}
+        self._crashes: dict[str, dict[int, Case]] = {}
+        self._failures: dict[str, list[int]] = {}
+        self._links: dict[tuple[str, str], str] = {}
+
+    def add(self, suite: Suite) -> None:
+        messages = {}
+        for at, case in enumerate(suite.cases):
+            if case.verdict == Verdict.PASSED and not (case.others or case.known):
+                continue
+            messages[at] = self._messages.setdefault(case.message, len(self._messages))
+            if case.verdict not in (Verdict.SKIPPED, Verdict.NOT_RUN):
+                self._add_extra(self._count + at, Finding(case, suite.run, suite.job))
+        columns = {
+            "target": suite.target,
+            "job": suite.job,
+            "source": suite.source,
+            "names": [case.name for case in suite.cases],
+            "verdicts": "".join([_RANKS[case.verdict] for case in suite.cases]),
+            "milliseconds": [round(case.seconds * 1000) for case in suite.cases],
+            "messages": messages,
+        }
+        self._suites.append(_encoded(columns))
+        self._count += len(suite.cases)
+
+    def _add_extra(self, index: int, finding: Finding) -> None:
+        case, cause = finding.case, finding.case.cause
+        leads = False
+        if case.verdict.is_crash:
+            crashes = self._crashes.setdefault(crash_key(case), {})
+            leads = not crashes and len(self._crashes) <= _GROUPS_WITH_TEXT
+            crashes[index] = case
+        elif case.verdict == Verdict.FAILED:
+            failures = self._failures.setdefault(failure_key(case), [])
+            leads = not failures and len(self._failures) <= _GROUPS_WITH_TEXT
+            failures.append(index)
+        extra: dict[str, object] = {"flaky": case.flaky, "known": case.known}
+        extra["line"] = cause and cause.line
+        if self._budget > 0 or leads:
+            attempts = (f"{a.verdict}: {a.message}\n{a.details}".strip() for a in case.others)
+            texts = {
+                "details": clip(case.details, _TEXT_LIMIT),
+                "output": clip(case.output, _TEXT_LIMIT),
+                "stack": clip(cause.stack, _TEXT_LIMIT) if cause else "",
+                "attempts": clip("\n\n".join(attempts), _TEXT_LIMIT),
+                "repro": finding.repro,
+            }
+            self._budget -= sum(map(len, texts.values()))
+            extra |= texts
+        else:
+            extra["trimmed"] = True
+        if finding.run and (launch := finding.run.launches.get(case.launch)):
+            extra["log"] = self._link(finding.job, finding.run, launch)
+        self._extras[index] = _encoded({key: value for key, value in extra.items() if value})
+
+    def _link(self, job: str, run: Run, launch: Launch) -> str:
+        if (key := (job, launch.log)) not in self._links:
+            log = log_of(run, launch)
+            relative = log and os.path.relpath(log, self._path.parent.resolve())
+            self._links[key] = quote(os.fsencode(relative)) if relative else ""
+        return self._links[key]
+
+    def _timeline(self, job: str, run: Run, summary: Summary) -> dict[str, Any]:
+        fatal = {finding.case.launch for finding in summary.crashes if finding.run is run}
+        launches = [launch for launch in run.launches.values() if not launch.cached]
+        origin = min((launch.started for launch in launches), default=0)
+        bars = [
+            {
+                "target": launch.target,
+                "shard": launch.shard,
+                "slot": launch.slot,
+                "reason": launch.reason,
+                "start": round(launch.started - origin, 3),
+                "seconds": round(launch.seconds, 3),
+                "cases": len(launch.order),
+                "died": launch.id in fatal,
+                "log": self._link(job, run, launch),
+            }
+            for launch in launches
+        ]
+        return {"job": job, "launches": bars}
+
+    def write(self, summary: Summary, changes: dict[str, Any] | None = None) -> None:
+        runs = summary.runs.items()
+        crashes = sorted(self._crashes.values(), key=len, reverse=True)
+        data = {
+            "verdicts": list(Verdict),
+            "suites": self._suites,
+            "extras": self._extras,
+            "messages": _encoded(list(self._messages)),
+            "crashes": _encoded([_crash_group(group) for group in crashes]),
+            "failures": sorted(self._failures.values(), key=len, reverse=True),
+            "timelines": _encoded([self._timeline(job, run, summary) for job, run in runs]),
+            "jobs": {job: counts_text(tally) for job, tally in summary.jobs.items()},
+            "changes": _encoded(changes),
+            "about": _encoded([list(_about(job, run)) for job, run in runs]),
+        }
+        page.write_page(
+            self._path,
+            summary.verdict,
+            _body(summary),
+            style=page.asset("run.css"),
+            script=page.asset("run.js"),
+            data=msgspec.json.encode(data),
+        )
+
+
+def _encoded(value: object) -> msgspec.Raw:
+    return msgspec.Raw(redact(msgspec.json.encode(value).decode()).encode())
+
+
+def _crash_group(group: dict[int, Case]) -> dict[str, Any]:
+    cases = list(group.values())
+    cause = cases[0].cause
+    return {
+        "title": crash_title(cases),
+        "cases": list(group),
+        "fingerprint": cause and cause.fingerprint,
+        "kernel": cause and cause.kernel,
+        "advice": cause and cause.advice,
+        "frames": [str(frame) for frame in top_frames(cause.stack if cause else "")],
+    }
+
+
+def _started(run: Run) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(run.header.created))
+
+
+def _about(job: str, run: Run) -> Iterator[tuple[str, str]]:
+    header, source = run.header, run.header.source
+    yield "Job", job
+    yield "Run", f"{header.id}, started {_started(run)}"
+    yield "Command", shlex.join(header.command)
+    yield "Commit", " ".join([source.commit, source.branch, "(modified)" * source.dirty]).strip()
+    yield "Configuration", configuration(run)
+    yield "Machine", f"{header.machine.host} {header.machine.platform}".strip()
+    for loaded in run.loaded:
+        packages = (f"{name} {version}" for name, version in loaded.packages.items())
+        yield "Loaded", ", ".join([f"Python {loaded.python}", *packages])
+    for wheel in header.wheels:
+        yield "Wheel", f"{wheel.filename} sha256:{wheel.sha256}"
+    yield "Variables", shlex.join(f"{name}={value}" for name, value in header.env.items())
+
+
+def _subtitle(summary: Summary) -> str:
+    parts = [console.plural(summary.tally.counts["total"], "case")]
+    if run := summary.run:
+        parts += [console.duration(run.seconds), configuration(run)]
+        parts += [run.header.source.commit[:10], _started(run)]
+    elif summary.runs:
+        parts.append(console.plural(len(summary.runs), "run"))
+    return " · ".join(filter(None, [*parts, f"exit code {summary.exit_code}"]))
+
+
+def _body(summary: Summary) -> str:
+    counts = summary.tally.counts
+    shown = [(key.replace("_", "-"), counts[key], name) for key, name in COUNT_NAMES.items()]
+    bar = "".join(f'<i class="{tone}" style="flex:{n}"></i>' for tone, n, _ in shown if n)
+    tiles = "".join(
+        f'<a class="{tone}" href="#cases"><b>{n:,}</b> {name}</a>'
+        for tone, n, name in [*shown, ("flaky", counts["flaky"], "flaky")]
+        if n
+    )
+    if counts["cached"]:
+        tiles += f'<span class="cached"><b>{counts["cached"]:,}</b> cached</span>'
+    problems = "".join(
+        f'<div class="card edge problem {"bad" if problem.exit_code else "warn"}">'
+        f'<p>{page.text(problem.message)}</p><p class="muted">{page.text(problem.remedy)}</p></div>'
+        for problem in summary.problems
+    )
+    lines: list[str] = []
+    terminal.show(summary, lambda text, _: lines.append(page.text(text)))
+    plain = "\n".join(lines)
+    return f"""<header class="{"bad" if summary.exit_code else "good"}">
+<div class="headline">
+<div><h1>{summary.word.capitalize()}</h1><p class="muted">{page.text(_subtitle(summary))}</p></div>
+<div class="counts">{tiles}</div>
+</div>
+<div class="bar">{bar}</div>
+</header>
+<nav></nav>
+<main>
+{problems and f'<section id="problems"><h2>Problems</h2>{problems}</section>'}
+<noscript><h2>Summary</h2><pre>{plain}</pre></noscript>
+</main>"""
