@@ -1,0 +1,184 @@
+"""The connection to S3: small objects, listings, and failures as errors with a remedy."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+from botocore.handlers import add_expect_header
+
+from rocm_ci import redact
+from rocm_ci.config.storage import StorageSettings
+from rocm_ci.errors import InfrastructureError, UsageError
+from rocm_ci.storage.address import Address
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_LARGEST_DOCUMENT = 256 << 20
+_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict")
+_CREDENTIALS = (
+    "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or AWS_PROFILE."
+)
+_REMEDIES = {
+    "NoSuchBucket": "Check the bucket's name and the endpoint. rocm_ci does not create buckets.",
+    "InvalidAccessKeyId": _CREDENTIALS,
+    "SignatureDoesNotMatch": _CREDENTIALS,
+    "InvalidToken": _CREDENTIALS,
+    "ExpiredToken": "Renew the credentials, and repeat the command.",
+    "AccessDenied": "The credentials need s3:ListBucket and s3:GetObject; to upload, s3:PutObject.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    "NotImplemented": "The service must support conditional writes (If-Match and If-None-Match).",
+}
+_UNREACHABLE = (exceptions.ConnectionError, exceptions.HTTPClientError)
+
+
+class Listed(NamedTuple):
+    size: int
+    etag: str
+    modified: float
+
+
+class Document(NamedTuple):
+    content: bytes
+    etag: str
+
+
+def error_code(error: exceptions.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+def is_conflict(error: exceptions.ClientError) -> bool:
+    """Whether a conditional write lost to another writer."""
+    return error_code(error) in _CONFLICTS
+
+
+@dataclass(frozen=True)
+class Store:
+    s3: "S3Client"
+    pool: ThreadPool
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Calls in parallel, and raises at the first failure. The results are in no order."""
+        return list(self.pool.imap_unordered(function, items))
+
+    def listing(self, folder: Address, *, deep: bool = True) -> Iterator[tuple[str, Listed]]:
+        """The objects below `folder`, named relative to it."""
+        options: dict[str, Any] = {} if deep else {"Delimiter": "/"}
+        paginator = self.s3.get_paginator("list_objects_v2")
+        for page in paginator.paginate(Bucket=folder.bucket, Prefix=folder.prefix, **options):
+            for item in page.get("Contents", []):
+                listed = Listed(item["Size"], item["ETag"], item["LastModified"].timestamp())
+                yield item["Key"].removeprefix(folder.prefix), listed
+
+    def read(self, address: Address) -> Document | None:
+        try:
+            answer = self.s3.get_object(Bucket=address.bucket, Key=address.key)
+        except self.s3.exceptions.NoSuchKey:
+            return None
+        if answer["ContentLength"] > _LARGEST_DOCUMENT:
+            raise InfrastructureError(
+                f"{address} is over {_LARGEST_DOCUMENT >> 20} MiB, so rocm_ci did not write it",
+                "Delete it, or use another prefix.",
+            )
+        return Document(answer["Body"].read(), answer["ETag"])
+
+    def write(self, address: Address, content: bytes, **conditions: Any) -> None:
+        self.s3.put_object(Bucket=address.bucket, Key=address.key, Body=content, **conditions)
+
+    def update(self, address: Address, change: Callable[[bytes | None], bytes]) -> bytes:
+        """Replaces an object by `change(content)`, starting again whenever another writer wins."""
+        for _ in range(100):
+            old = self.read(address)
+            new = change(old.content if old else None)
+            if old and new == old.content:
+                return new
+            try:
+                self.write(address, new, **({"IfMatch": old.etag} if old else {"IfNoneMatch": "*"}))
+                return new
+            except exceptions.ClientError as error:
+                if not is_conflict(error):
+                    raise
+        raise InfrastructureError(f"other writers keep changing {address}", "Repeat the command.")
+
+
+class Service:
+    """An S3 endpoint and the credentials for it, which from here on are masked like any secret."""
+
+    def __init__(self, settings: StorageSettings) -> None:
+        self._connections = settings.connections
+        try:
+            session = boto3.Session()
+            timeout = settings.answer_timeout
+            # Transfers wait patiently, so an impatient request first finds out who is there.
+            self._probe = _client(session, settings, attempts=2, read_timeout=timeout)
+            self._s3 = _client(session, settings, attempts=4, read_timeout=max(60, timeout))
+        except (exceptions.BotoCoreError, ValueError) as error:
+            raise UsageError(
+                f"cannot set up S3: {error}",
+                "Check --endpoint-url (as in https://HOST:PORT), the AWS_* variables and ~/.aws.",
+            ) from None
+        with _explained("the source of the AWS credentials"):
+            if credentials := session.get_credentials():
+                for secret in filter(None, (credentials.secret_key, credentials.token)):
+                    redact.register(secret)
+
+    @contextlib.contextmanager
+    def connect(self, address: Address) -> Iterator[Store]:
+        """A store that has answered for `address`. Failures inside the block become `Error`s."""
+        with _explained(f"{address} at {self._s3.meta.endpoint_url}"):
+            self._probe.list_objects_v2(Bucket=address.bucket, Prefix=address.prefix, MaxKeys=1)
+            # Unlike an executor's, these threads do not hold up an interrupted process.
+            with ThreadPool(self._connections) as pool:
+                yield Store(self._s3, pool)
+
+
+@contextlib.contextmanager
+def _explained(where: str) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.ClientError as error:
+        code, message = error_code(error), error.response.get("Error", {}).get("Message", "")
+        raise InfrastructureError(
+            f"{where}: {message} ({code} from {error.operation_name})",
+            _REMEDIES.get(code, "Check the endpoint, and repeat the command."),
+        ) from None
+    except exceptions.NoCredentialsError:
+        raise InfrastructureError(f"there are no credentials for {where}", _CREDENTIALS) from None
+    except exceptions.BotoCoreError as error:
+        if isinstance(error, _UNREACHABLE) and not isinstance(error, exceptions.SSLError):
+            raise InfrastructureError(
+                f"no answer from {where} ({type(error).__name__})",
+                "Check the endpoint and the network, and repeat the command. "
+                "ROCM_CI_ANSWER_TIMEOUT gives a slow service more seconds.",
+            ) from None
+        raise InfrastructureError(
+            f"{where}: {error}", "Check the endpoint, the AWS_* variables and ~/.aws."
+        ) from None
+
+
+def _client(
+    session: boto3.Session, settings: StorageSettings, *, attempts: int, read_timeout: float
+) -> "S3Client":
+    config = Config(
+        connect_timeout=settings.answer_timeout,
+        read_timeout=read_timeout,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+        max_pool_connections=settings.connections + 1,
+        # Content-MD5 and the index's SHA-256 protect the data. Every service knows those, while
+        # many compatible ones refuse the newer checksum trailers.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        s3={"payload_signing_enabled": False},
+    )
+    client = session.client("s3", endpoint_url=settings.endpoint_url or None, config=config)
+    # `Expect: 100-continue` costs each object a round trip.
+    client.meta.events.unregister("before-call.s3", add_expect_header)
+    return client

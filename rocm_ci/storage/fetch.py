@@ -1,0 +1,129 @@
+"""Chooses a stored set and brings it to a local folder, verified."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rocm_ci import console, files
+from rocm_ci.config.storage import StorageSettings
+from rocm_ci.errors import UsageError
+from rocm_ci.storage import catalog, transfer, wheel_files
+from rocm_ci.storage.address import Address
+from rocm_ci.storage.catalog import StoredSet
+from rocm_ci.storage.client import Service, Store
+from rocm_ci.storage.index import File, Kind, unmet
+from rocm_ci.storage.payload import KEY_FILES
+
+
+def local_copy(address: str, settings: StorageSettings, kind: Kind | None = None) -> Path:
+    """A folder in the cache with the set that the address names, verified on every use."""
+    origin = Address.parse(address)
+    with Service(settings).connect(origin) as store:
+        chosen = choose(store, origin, kind, settings.wheel_python, settings.require)
+        index = chosen.index
+        folder = files.cache_dir("s3", index.digest[:32], index.name)
+        with files.locked(folder.parent / "lock"):
+            download(store, chosen, folder, outdated(chosen, folder))
+    console.say(f"Using {chosen.folder}", "dim")
+    return folder
+
+
+def choose(
+    store: Store, address: Address, kind: Kind | None, python: str, require: Sequence[str]
+) -> StoredSet:
+    """The newest complete set that matches, cut down to the wheels that suit `python`."""
+    other_kind = shortfall = ""
+    for found in catalog.candidates(store, address):
+        index, lacking = found.index, list[str]()
+        if kind and index.kind != kind:
+            other_kind = other_kind or f"{found.folder} is of kind {index.kind}, not {kind}"
+            continue
+        if index.kind == "wheels":
+            lacking = unmet(require, index.files)
+            if python:
+                suited, unsuited = wheel_files.for_python(index.files, python)
+                lacking += [f"{name} for Python {python}" for name in unsuited]
+                index = replace(index, files=suited)
+        if not lacking:
+            if shortfall:
+                console.warn(f"{shortfall}; taking an older set")
+            return StoredSet(found.folder, index)
+        # An older run is no answer to a question about wheels.
+        kind = "wheels"
+        shortfall = shortfall or f"{found.folder} has no {', '.join(lacking)}"
+    if reason := shortfall or other_kind:
+        raise UsageError(
+            f"nothing at {address} matches: {reason}", "Upload it, or ask for something else."
+        )
+    raise UsageError(
+        f"there is no complete upload at {address}",
+        "Check the address. If an upload was cut short, repeat it.",
+    )
+
+
+def outdated(chosen: StoredSet, folder: Path) -> list[str]:
+    """The set's files that the folder is not known to hold already."""
+    return [name for name, file in chosen.index.files.items() if not _equals(folder / name, file)]
+
+
+def _equals(path: Path, file: File) -> bool:
+    return path.is_file() and path.stat().st_size == file.size and files.sha256(path) == file.sha256
+
+
+def check_room(chosen: StoredSet, folder: Path, names: Sequence[str]) -> None:
+    """Refuses to replace anything of the user's, or to write through a link."""
+    for name in names:
+        path = folder / name
+        for parent in path.parents[: name.count("/")]:
+            if parent.is_symlink() or parent.is_file():
+                raise _in_the_way(parent)
+        # Without a recorded hash, only the download can show whether the two are equal.
+        if os.path.lexists(path) and (chosen.index.files[name].sha256 or not path.is_file()):
+            raise _in_the_way(path)
+
+
+def _in_the_way(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} exists and differs from the download; nothing was written",
+        "Move it away, or name another folder with --out.",
+    )
+
+
+def download(
+    store: Store, chosen: StoredSet, folder: Path, names: Sequence[str], *, keep: bool = False
+) -> None:
+    """Fetches these files, and puts them in place only when all are verified.
+
+    With `keep`, a file that is there with other content is an error.
+    """
+    if any(not chosen.index.files[name].sha256 for name in names):
+        console.warn(f"{chosen.folder} has no SHA-256 sums; checking sizes and the wheels' CRCs")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".", folder, ignore_cleanup_errors=True) as stage:
+        # The file that makes the folder a run comes last, in case this process is killed.
+        ordered = sorted(names, key=lambda name: name in KEY_FILES.values())
+        transfers = {
+            folder / name: transfer.Transfer(
+                Path(stage, str(number)), chosen.folder / name, chosen.index.files[name]
+            )
+            for number, name in enumerate(ordered)
+        }
+        transfer.receive(store, list(transfers.values()))
+        store.map(_verify, transfers.values())
+        for path, staged in transfers.items():
+            if keep and path.exists() and files.sha256(path) != files.sha256(staged.path):
+                raise _in_the_way(path)
+        for path, staged in transfers.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            staged.path.replace(path)
+
+
+def _verify(staged: transfer.Transfer) -> None:
+    if not staged.file.sha256:
+        if not wheel_files.passes_crc(staged.path):
+            raise transfer.damaged(staged, "is not a whole wheel")
+    elif not _equals(staged.path, staged.file):
+        raise transfer.damaged(staged, "does not have the SHA-256 that was uploaded")

@@ -1,0 +1,78 @@
+"""Publishes a set: its index, its files, then `_SUCCESS`, then `LATEST`."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from rocm_ci.errors import InfrastructureError, UsageError
+from rocm_ci.storage import catalog, transfer
+from rocm_ci.storage.address import Address
+from rocm_ci.storage.client import Store
+from rocm_ci.storage.index import INDEX, SUCCESS, Index, decode, unmet
+from rocm_ci.storage.layouts import Destination
+from rocm_ci.storage.payload import Payload
+
+
+@dataclass(frozen=True)
+class Published:
+    #: How many files were sent. The others were there already.
+    sent: int
+    #: The required patterns that a shared folder still lacks. It is complete without any.
+    awaiting: list[str]
+    #: What `LATEST` names now, if this upload had a say in it.
+    latest: Address | None = None
+
+
+def publish(store: Store, payload: Payload, destination: Destination) -> Published:
+    folder, ours = destination.folder, payload.index
+    present = {folder / name: listed for name, listed in store.listing(folder)}
+
+    def claim(content: bytes | None) -> bytes:
+        """An index without `_SUCCESS` tells readers that the files are not all there yet."""
+        if content is None:
+            return (replace(ours, files={}) if destination.shared else ours).encode()
+        if destination.shared or decode(content, folder / INDEX).files == ours.files:
+            return content
+        raise _taken(folder)
+
+    if folder / SUCCESS in present and folder / INDEX not in present and not destination.shared:
+        raise _taken(folder)
+    index = decode(store.update(folder / INDEX, claim), folder / INDEX)
+    transfers = [
+        transfer.Transfer(member.path, folder / name, member.file)
+        for name, member in payload.members.items()
+    ]
+    sent = transfer.send(store, transfers, present, replace=not destination.shared)
+    for member in payload.members.values():
+        if member.has_changed:
+            raise InfrastructureError(
+                f"{member.path} changed during the upload, which stays incomplete",
+                "Wait for whatever writes it, and repeat the upload.",
+            )
+    if destination.shared:
+        index = _join(store, folder / INDEX, ours)
+    if awaiting := unmet(destination.require, index.files):
+        return Published(sent, awaiting)
+    store.write(folder / SUCCESS, b"")
+    if not destination.latest:
+        return Published(sent, [])
+    latest = catalog.advance(store, destination.latest, catalog.StoredSet(folder, index))
+    return Published(sent, [], latest)
+
+
+def _join(store: Store, address: Address, ours: Index) -> Index:
+    """Adds files that have arrived to an index that other jobs are adding to."""
+
+    def joined(content: bytes | None) -> bytes:
+        theirs = decode(content, address) if content else ours
+        return replace(theirs, files=theirs.files | ours.files).encode()
+
+    return decode(store.update(address, joined), address)
+
+
+def _taken(folder: Address) -> UsageError:
+    return UsageError(
+        f"{folder} holds another upload",
+        "AMD's layout has room for one run per workflow attempt, Python version and GPU count. "
+        "Re-run the workflow, or use --layout plain.",
+    )

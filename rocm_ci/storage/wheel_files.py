@@ -1,0 +1,75 @@
+"""What storage needs to know about wheels: whether one is whole, and which Python it suits."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from rocm_ci.errors import UsageError
+from rocm_ci.storage.index import File
+
+_PYTHON = re.compile(r"3\.(\d{1,2})(?:\.\d+)?(t|-nogil|-ft)?")
+
+
+def is_wheel_name(name: str) -> bool:
+    try:
+        parse_wheel_filename(name)
+    except InvalidWheelFilename:
+        return False
+    return True
+
+
+def distribution(filename: str) -> str:
+    return parse_wheel_filename(filename)[0]
+
+
+def check_wheel(path: Path) -> None:
+    if not is_wheel_name(path.name):
+        raise UsageError(f"{path} is not named as a wheel is", "Restore its name, or remove it.")
+    if not zipfile.is_zipfile(path):
+        raise UsageError(f"{path} is cut short, or not a wheel", "Build it again.")
+
+
+def passes_crc(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        return False
+
+
+def python_tags(version: str) -> set[tuple[str, str]]:
+    """The interpreter and ABI tags that a CPython version installs."""
+    match = _PYTHON.fullmatch(version.strip())
+    if not match:
+        raise UsageError(f"{version} is not a Python version", "Write it as in 3.12 or 3.14t.")
+    number, interpreter = (3, int(match[1])), f"cp3{match[1]}"
+    abi = interpreter + ("t" if match[2] else "")
+    supported = (
+        *tags.cpython_tags(number, [abi], ["any"]),
+        *tags.compatible_tags(number, interpreter, ["any"]),
+    )
+    return {(tag.interpreter, tag.abi) for tag in supported}
+
+
+def for_python(wheels: Mapping[str, File], version: str) -> tuple[dict[str, File], list[str]]:
+    """The wheels that suit the version, and the distributions of which none does."""
+    supported = python_tags(version)
+    names = list(filter(is_wheel_name, wheels))
+    suited = {
+        name: wheels[name]
+        for name in names
+        if any((tag.interpreter, tag.abi) in supported for tag in parse_wheel_filename(name)[3])
+    }
+    return suited, sorted(set(map(distribution, names)) - set(map(distribution, suited)))
+
+
+def rivals(folder: Path, wheels: Mapping[str, File]) -> list[str]:
+    """The folder's other wheels of the same distributions."""
+    ours = set(map(distribution, filter(is_wheel_name, wheels)))
+    others = (path.name for path in folder.glob("*.whl") if path.name not in wheels)
+    return sorted(name for name in others if is_wheel_name(name) and distribution(name) in ours)
