@@ -66,6 +66,16 @@ def visible_gpus(backend: str) -> list[Gpu]:
     return [gpu for _, gpu in gpus]
 
 
+def present_targets() -> list[str]:
+    """The gfx targets of the visible AMD GPUs, of which there must be one."""
+    if targets := sorted({gpu.name for gpu in visible_gpus("rocm")}):
+        return targets
+    raise InfrastructureError(
+        "no AMD GPU is visible, so `auto` stands for no gfx target",
+        "Name the targets, as in gfx942,gfx950. `rocm_ci doctor` says why no GPU is visible.",
+    )
+
+
 def amd_nodes() -> list[Node]:
     """The GPUs in the KFD topology. A container cannot read those that it was not given."""
     folders = sorted(system_path(_NODES).glob("[0-9]*"), key=lambda folder: int(folder.name))

@@ -1,5 +1,6 @@
 """The RUNPATH policy: where each way of installing ROCm puts its libraries."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -56,27 +57,25 @@ LAYOUTS = (
 def entries(*depths: int, install: Install | None = None) -> list[str]:
     """The RUNPATH for a library `depth` folders below site-packages: 1 for `package/lib.so`.
 
-    Give several depths for link flags that libraries share. With `install`, the entries also
-    reach that install, wherever it is.
+    Give several depths for link flags that libraries share. With `install`, the entries that
+    reach that install come first.
     """
     folders = [folder for layout in LAYOUTS for folder in layout.folders]
-    in_site = [folder for folder in folders if folder.startswith(SITE)]
+    in_site = _from_origin([folder for folder in folders if folder.startswith(SITE)], depths)
     absolute = [folder for folder in folders if not folder.startswith(SITE)]
-    return _from_origin([*in_site, *_install_folders(install), *absolute], depths)
+    return list(dict.fromkeys([*install_entries(install, *depths), *in_site, *absolute]))
 
 
-def _install_folders(install: Install | None) -> list[str]:
+def install_entries(install: Install | None, *depths: int) -> list[str]:
+    """The entries that reach this install. They are relative if it is part of an environment."""
     if install is None or install.layout == "debian":
         return []
     if install.site is None:
         return [str(folder) for folder in install.library_folders]
-    return [
-        f"{SITE}/{folder.relative_to(install.site)}"
-        for folder in install.library_folders
-        if folder.is_relative_to(install.site)
-    ]
+    relative = (os.path.relpath(folder, install.site) for folder in install.library_folders)
+    return _from_origin([f"{SITE}/{folder}" for folder in relative], depths)
 
 
 def _from_origin(folders: Iterable[str], depths: Iterable[int]) -> list[str]:
     sites = ["$ORIGIN" + "/.." * depth for depth in depths]
-    return list(dict.fromkeys(folder.replace(SITE, site) for folder in folders for site in sites))
+    return [folder.replace(SITE, site) for folder in folders for site in sites]

@@ -1,0 +1,203 @@
+"""Reads all that the audit needs from a wheel, decompressing each member once."""
+
+import base64
+import contextlib
+import csv
+import hashlib
+import io
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from email.parser import HeaderParser
+from pathlib import Path
+from zipfile import ZipInfo
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from rocm_ci.errors import UsageError
+from rocm_ci.wheels.audit import elf, offload
+from rocm_ci.wheels.audit.archive import CHUNK, Archive, refusal
+
+#: Linkers put the tables at a library's start and patchelf at its end. So many chunks of each stay.
+_KEPT_CHUNKS = 16
+_RECORD_HASHES = ("sha256", "sha384", "sha512")
+#: The files in .dist-info that RECORD gives no hash for.
+UNHASHED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+
+
+@dataclass(frozen=True)
+class Library:
+    member: str
+    linkage: elf.Linkage
+    gfx_targets: tuple[str, ...]
+    #: Its copy on disk, if one was asked for.
+    copy: Path | None = None
+
+    @property
+    def place(self) -> str:
+        """Where pip puts it, relative to site-packages."""
+        place = re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", self.member)
+        place = re.sub(r"^[^/]+\.data/scripts/", "../../../bin/", place)
+        return posixpath.normpath(re.sub(r"^[^/]+\.data/data/", "../../../", place))
+
+
+@dataclass(frozen=True)
+class Contents:
+    filename: str
+    name: str
+    version: str
+    dist_info: str
+    requires: tuple[str, ...]
+    #: The platform tags of the file name and of WHEEL.
+    platforms: frozenset[str]
+    libraries: tuple[Library, ...]
+    #: Each member that RECORD is wrong about, with how.
+    record_problems: dict[str, str]
+    #: Each binary that could not be read, with why.
+    unreadable: dict[str, str]
+
+
+def record_hash(algorithm: str, digest: bytes) -> str:
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def read_record(archive: Archive, dist_info: str) -> dict[str, tuple[str, str]]:
+    """The hash and size that RECORD gives for each file."""
+    name = f"{dist_info}/RECORD"
+    text = archive.text(name) if name in archive.members else ""
+    try:
+        rows = [[*row, "", ""] for row in csv.reader(io.StringIO(text, newline="")) if row]
+    except csv.Error as error:
+        raise refusal(archive.path, f"has a RECORD that is not CSV: {error}") from None
+    return {row[0]: (row[1].rstrip("="), row[2]) for row in rows}
+
+
+def read_contents(archive: Archive, filename: str, *, copy_to: Path | None = None) -> Contents:
+    """With `copy_to`, also leaves a copy of each library in that folder."""
+    dist_info = _dist_info(archive)
+    try:
+        name, version, _, tags = parse_wheel_filename(filename)
+    except InvalidWheelFilename:
+        raise UsageError(
+            f"{archive.path} is not named like a wheel, so its tags are unknown",
+            "Give it back its name, NAME-VERSION-PYTHON-ABI-PLATFORM.whl.",
+        ) from None
+    metadata, wheel = (
+        HeaderParser().parsestr(archive.text(f"{dist_info}/{file}"))
+        for file in ("METADATA", "WHEEL")
+    )
+    platforms = {tag.platform for tag in tags}
+    for tag in wheel.get_all("Tag", []):
+        platforms.update(tag.strip().rpartition("-")[2].split("."))
+
+    record = read_record(archive, dist_info)
+    exempt = {f"{dist_info}/{file}" for file in UNHASHED}
+    problems = dict.fromkeys(
+        (file for file in record if file not in archive.members and not file.endswith("/")),
+        "is in RECORD but not in the wheel",
+    )
+    libraries, unreadable = [], {}
+    with ThreadPoolExecutor(1) as helper:
+        for number, (file, member) in enumerate(archive.members.items()):
+            if member.is_dir() or file in exempt:
+                continue
+            recorded, size = record.get(file, ("", ""))
+            algorithm = next((a for a in _RECORD_HASHES if recorded.startswith(a)), "sha256")
+            scan = _Scan(archive, member, copy_to / str(number) if copy_to else None)
+            digest = scan.run(algorithm, helper)
+            if file not in record:
+                problems[file] = "is in the wheel but not in RECORD"
+            elif digest != recorded or size not in ("", str(member.file_size)):
+                problems[file] = "does not have the hash and size that RECORD gives"
+            if scan.is_binary:
+                try:
+                    linkage = elf.read_linkage(scan.read)
+                    libraries.append(Library(file, linkage, tuple(sorted(scan.targets)), scan.copy))
+                except elf.MalformedError as error:
+                    unreadable[file] = str(error)
+    if not record:
+        problems = {f"{dist_info}/RECORD": "is missing or empty"}
+    return Contents(
+        filename=filename,
+        name=name,
+        version=str(version),
+        dist_info=dist_info,
+        requires=tuple(metadata.get_all("Requires-Dist", [])),
+        platforms=frozenset(platforms),
+        libraries=tuple(libraries),
+        record_problems=problems,
+        unreadable=unreadable,
+    )
+
+
+def _dist_info(archive: Archive) -> str:
+    matches = (re.match(r"[^/]+\.dist-info(?=/)", name) for name in archive.members)
+    folders = {match[0] for match in matches if match}
+    if len(folders) != 1:
+        raise refusal(archive.path, f"is not a wheel: it has {len(folders)} .dist-info folders")
+    folder = folders.pop()
+    for file in ("WHEEL", "METADATA"):
+        if f"{folder}/{file}" not in archive.members:
+            raise refusal(archive.path, f"is not a wheel: it has no {folder}/{file}")
+    return folder
+
+
+class _Scan:
+    """One pass over a member. Of a binary it keeps the chunks that its tables are likely in."""
+
+    def __init__(self, archive: Archive, member: ZipInfo, copy: Path | None) -> None:
+        self.archive, self.member, self.copy = archive, member, copy
+        self.is_binary = False
+        self.targets: set[str] = set()
+        self.kept: dict[int, bytes] = {}
+
+    def run(self, algorithm: str, helper: Executor) -> str:
+        """Returns the member's hash, which `helper` computes while this thread decompresses."""
+        chunks = self.archive.chunks(self.member)
+        head = next(chunks, b"")
+        chunks = itertools.chain([head], chunks)
+        self.is_binary = elf.is_host_binary(head)
+        if self.is_binary:
+            chunks = self._examined(chunks, elf.dynamic_span(head))
+        digest = hashlib.new(algorithm)
+        with contextlib.ExitStack() as stack:
+            copy = self.is_binary and self.copy and stack.enter_context(self.copy.open("wb"))
+
+            def consume(chunk: bytes) -> None:
+                digest.update(chunk)
+                if copy:
+                    copy.write(chunk)
+
+            pending: list[Future[None]] = []
+            for chunk in chunks:
+                pending.append(helper.submit(consume, chunk))
+                if len(pending) > 8:
+                    pending.pop(0).result()
+            for future in pending:
+                future.result()
+        return record_hash(algorithm, digest.digest())
+
+    def _examined(self, chunks: Iterator[bytes], dynamic: range) -> Iterator[bytes]:
+        last = self.member.file_size // CHUNK
+        wanted = {dynamic.start // CHUNK, dynamic.stop // CHUNK}
+        pairs = itertools.pairwise(itertools.chain(chunks, [b""]))
+        for index, (chunk, following) in enumerate(pairs):
+            if min(index, last - index) < _KEPT_CHUNKS or index in wanted:
+                self.kept[index] = chunk
+            # Searching every byte of a large library would take as long as decompressing it.
+            self.targets |= offload.targets_in(chunk, following, aligned=last >= _KEPT_CHUNKS)
+            yield chunk
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Decompresses the member again for a range that was not kept."""
+        if not size or offset + size > self.member.file_size:
+            return b""
+        indices = range(offset // CHUNK, (offset + size - 1) // CHUNK + 1)
+        if any(index not in self.kept for index in indices):
+            again = itertools.islice(self.archive.chunks(self.member), indices.start, indices.stop)
+            self.kept.update(zip(indices, again, strict=True))
+        start = offset % CHUNK
+        return b"".join(self.kept[index] for index in indices)[start : start + size]

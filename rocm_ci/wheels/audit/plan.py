@@ -1,0 +1,69 @@
+"""Decides what `--fix` changes in a wheel."""
+
+import posixpath
+from dataclasses import replace
+
+from rocm_ci.rocm.installs import Install
+from rocm_ci.wheels import runpath
+from rocm_ci.wheels.audit import checks, loader, manylinux
+from rocm_ci.wheels.audit.contents import Contents, Library
+from rocm_ci.wheels.audit.leaks import leaks
+
+
+def mended(wheel: Contents, install: Install | None) -> Contents:
+    """The wheel as it should be."""
+    glibc = needed_glibc(wheel)
+    stem, _, platforms = wheel.filename.removesuffix(".whl").rpartition("-")
+    raised = dict.fromkeys(manylinux.raised(tag, glibc) for tag in platforms.split("."))
+    stranded = checks.stranded(wheel)
+    return replace(
+        wheel,
+        filename=f"{stem}-{'.'.join(raised)}.whl",
+        platforms=frozenset(manylinux.raised(tag, glibc) for tag in wheel.platforms),
+        libraries=tuple(
+            _mended(library, wheel, stranded.get(library.member, []), install)
+            for library in wheel.libraries
+        ),
+    )
+
+
+def needed_glibc(wheel: Contents) -> manylinux.Version:
+    return manylinux.required(v for lib in wheel.libraries for v in lib.linkage.versions)[0]
+
+
+def _mended(
+    library: Library, wheel: Contents, stranded: list[Library], install: Install | None
+) -> Library:
+    """New entries follow the old ones, so what was found before is still found first."""
+    dead = {
+        leak.entry
+        for leak in leaks(library, wheel.libraries, install)
+        if not leak.works and (leak.unsafe or checks.is_for_rocm(wheel))
+    }
+    entries = [entry for entry in library.linkage.search_path if entry not in dead]
+    origin = posixpath.dirname(loader.location(library))
+    for other in stranded:
+        folder = posixpath.relpath(posixpath.dirname(loader.location(other)), origin)
+        entries.append("$ORIGIN" if folder == "." else f"$ORIGIN/{folder}")
+    if checks.needs_rocm(library) and not library.place.startswith("../"):
+        depth = library.place.count("/")
+        # The install that was asked for must win over any other ROCm, but not over the wheel.
+        in_wheel = {posixpath.dirname(loader.location(other)) for other in wheel.libraries}
+        own = [e for e in entries if install and loader.expand(e, library) in in_wheel]
+        entries = [
+            *own,
+            *runpath.install_entries(install, depth),
+            *entries,
+            *runpath.entries(depth),
+        ]
+    search_path = tuple(dict.fromkeys(entries))
+    if search_path == tuple(dict.fromkeys(library.linkage.search_path)):
+        return library
+    # A RUNPATH would stop the library inheriting an RPATH, or passing its own on.
+    name = posixpath.basename(library.place)
+    uses_rpath = library.linkage.search_path or any(
+        name in other.linkage.needed for other in wheel.libraries
+    )
+    has_runpath = bool(search_path) and (library.linkage.has_runpath or not uses_rpath)
+    linkage = replace(library.linkage, search_path=search_path, has_runpath=has_runpath)
+    return replace(library, linkage=linkage)

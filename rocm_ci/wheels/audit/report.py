@@ -1,0 +1,75 @@
+"""What an audit returns, and how it is printed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rocm_ci import console
+from rocm_ci.errors import ExitCode
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    #: The member of the wheel, or the wheel's file name for a finding about all of it.
+    file: str
+    message: str
+    wheel: str
+
+
+@dataclass(frozen=True)
+class LibrarySummary:
+    file: str
+    needed: Sequence[str]
+    runpath: Sequence[str]
+    gfx_targets: Sequence[str]
+
+
+@dataclass(frozen=True)
+class WheelSummary:
+    path: Path
+    name: str
+    version: str
+    gfx_targets: Sequence[str]
+    libraries: Sequence[LibrarySummary]
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: Sequence[Finding]
+    wheels: Sequence[WheelSummary]
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.FAILED if self.errors else ExitCode.OK
+
+
+def print_report(report: Report, write: Callable[[str, console.Style], None] = console.out) -> None:
+    for wheel in report.wheels:
+        write(str(wheel.path), "bold")
+        libraries = console.plural(len(wheel.libraries), "library", "libraries")
+        write(f"  {libraries}; gfx targets: {' '.join(wheel.gfx_targets) or 'none'}", "")
+        files: dict[tuple[str, str, str], list[str]] = {}
+        for found in report.findings:
+            if found.wheel == wheel.path.name:
+                files.setdefault((found.severity, found.code, found.message), []).append(found.file)
+        for (severity, code, message), alike in sorted(files.items()):
+            style: console.Style = "red" if severity == "error" else "yellow"
+            write(f"  {severity} {code}: {abridged(alike, 8)}", style)
+            write(f"    {message}", "")
+    errors = len(report.errors)
+    warnings = console.plural(len(report.findings) - errors, "warning")
+    write(f"{console.plural(errors, 'error')}, {warnings}", "red" if errors else "green")
+
+
+def abridged(items: Sequence[str], limit: int = 3) -> str:
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
