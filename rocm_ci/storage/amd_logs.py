@@ -28,7 +28,7 @@ def repack(payload: Payload, run: Run, fields: Mapping[str, Any]) -> None:
     archive = payload.new_file()
     with (
         archive.open("wb") as file,
-        gzip_ng.GzipNGFile("", "wb", 6, file, mtime=0) as zipped,
+        gzip_ng.GzipNGFile("", "wb", 6, file, mtime=0) as zipped,  # type: ignore[no-untyped-call]
         tarfile.open(fileobj=zipped, mode="w") as tar,
     ):
         for name in sorted(name for name in payload.members if "/" in name):

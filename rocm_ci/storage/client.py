@@ -66,8 +66,8 @@ class Store:
     pool: ThreadPool
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Calls in parallel, and raises at the first failure. The results are in no order."""
-        return list(self.pool.imap_unordered(function, items))
+        """Calls in parallel, and raises at the first failure. `function` must not call this."""
+        return list(self.pool.imap(function, items))
 
     def listing(self, folder: Address, *, deep: bool = True) -> Iterator[tuple[str, Listed]]:
         """The objects below `folder`, named relative to it."""

@@ -60,7 +60,7 @@ def send(
 
     def send_one(transfer: Transfer) -> bool:
         listed = present.get(transfer.address)
-        if listed and listed.etag.strip('"') == _etag(transfer):
+        if listed and listed.etag.strip('"') == _etag(store, transfer):
             return False
         put = _put_whole if len(transfer.parts) == 1 else _put_in_parts
         try:
@@ -85,10 +85,11 @@ def _md5(content: bytes) -> bytes:
     return hashlib.md5(content, usedforsecurity=False).digest()
 
 
-def _etag(transfer: Transfer) -> str:
-    digests = [_md5(transfer.read(offset)) for offset in transfer.parts]
-    if len(digests) == 1:
-        return digests[0].hex()
+def _etag(store: Store, transfer: Transfer) -> str:
+    """The ETag that S3 gives this content when it is sent from here."""
+    if len(transfer.parts) == 1:
+        return _md5(transfer.read(0)).hex()
+    digests = store.map(lambda offset: _md5(transfer.read(offset)), transfer.parts)
     return f"{_md5(b''.join(digests)).hex()}-{len(digests)}"
 
 
@@ -125,7 +126,7 @@ def _put_in_parts(store: Store, transfer: Transfer, conditions: dict[str, Any]) 
         return {"PartNumber": number, "ETag": answer["ETag"]}
 
     try:
-        parts = sorted(store.map(put, transfer.parts), key=lambda part: part["PartNumber"])
+        parts = store.map(put, transfer.parts)
         store.s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts}, **conditions)
     except (exceptions.ClientError, KeyboardInterrupt):
         with contextlib.suppress(exceptions.ClientError, exceptions.BotoCoreError):
