@@ -1,9 +1,11 @@
 """Names the cause of a crash from what the process printed and how it ended."""
 
 import functools
+import gzip
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from rocm_ci.diagnose import signatures, stacks
 from rocm_ci.diagnose.cause import Cause
@@ -37,7 +39,7 @@ class Classifier:
         )
         return self._explain(chunks, signal, hang, oom)
 
-    def explain_stream(self, stream: IO[bytes]) -> Cause:
+    def explain_stream(self, stream: BinaryIO | gzip.GzipFile) -> Cause:
         return self._explain(iter(functools.partial(stream.read, CHUNK), b""))
 
     def explain_file(self, path: Path) -> Cause:
@@ -45,12 +47,10 @@ class Classifier:
         if path.suffix.lower() != ".gz":
             with path.open("rb") as file:
                 return self.explain_stream(file)
-        from isal import igzip, isal_zlib
-
         try:
-            with igzip.open(path) as file:
+            with gzip.open(path) as file:
                 return self.explain_stream(file)
-        except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise UsageError(
                 f"{path} is not a whole gzip file: {error}",
                 "Download it again, or read what is left with `zcat -f LOG | rocm_ci explain -`.",

@@ -43,7 +43,8 @@ _TEST_NAME = re.compile(
 _CODE = re.compile(
     r"""(?:[>E]?\ {2}|\t)\s*+(?:
         (?:raise|assert|with|if|elif|except|return|def|class|for|import|from)\b
-      | [rfb]{0,2}["'] | \#\ | @ | [\w.]+\((?!\w*\):\ ) | [\w.\[\], ]{1,80}?\ ?\+?=\ ?[\w\[("'{]
+      | (?:[\w.]+,\ )?[rfb]{0,2}["'] | \#\ | @ | [\w.]+\((?!\w*\):\ )
+      | [\w.\[\], ]{1,80}?\ ?\+?=\ ?[\w\[("'{]
     )
     | \s*+\d+\ +\|\                   # a compiler quotes the source
     | \++\ \w                        # set -x

@@ -504,6 +504,10 @@ signatures:
       Two copies of LLVM, protobuf or Abseil are loaded in one process. LD_DEBUG=files shows which
       libraries bring them.
   - kind: load-error
+    text: [which your CPU and/or operating system do not support]
+    rank: error
+    advice: This jaxlib needs instructions that the CPU lacks. Build it for an older CPU.
+  - kind: load-error
     text: ['ModuleNotFoundError: ', 'ImportError: ']
     rank: symptom
     advice: >-
@@ -564,6 +568,7 @@ signatures:
       - NCCL operation
       - RCCL operation
       - NCCL error
+      - NCCL Error
       - RCCL error
       - NCCL failure
       - ncclUnhandledCudaError
@@ -573,7 +578,7 @@ signatures:
       - ncclRemoteError
       - ncclInvalidArgument
       - collective operation timeout
-    pattern: 'operation .*(?:failed|timeout)|operation timeout|CCL (?:error|failure)|nccl[A-Z]'
+    pattern: '^(?=.*(?:fail|timeout|[Ee]rror|ncclInvalid))'
     rank: error
   - kind: collective
     text:
@@ -750,6 +755,11 @@ signatures:
       - HSA_STATUS_ERROR
     unless: 'NotReady|NOT_READY|PeerAccessAlreadyEnabled|failed call to (?:cu|hip)Init'
     rank: symptom
+  - kind: rocm-library
+    text: ['rocm_blas.cc:', 'rocm_dnn.cc:', 'rocm_fft.cc:', 'hip_blas_lt.cc:']
+    pattern: '\.cc:\d+\] '
+    unless: Unable to register
+    rank: hint
   - kind: build-error
     text: ['ERROR: ']
     pattern: 'ERROR: (?:\S*(?:BUILD|WORKSPACE|\.bazel|\.bzl|\.tpl)\S*:\d+:\d+: |An error occurred during the fetch|Analysis of target|Skipping ''|[Ee]rror (?:loading|computing)|no such (?:package|target)|Config value|\S+ :: |.{0,80}Unrecognized option|The project you)'
@@ -769,7 +779,7 @@ signatures:
     rank: hint
   - kind: unknown
     text: ['Assertion `', "Assertion '"]
-    pattern: 'Assertion .* failed'
+    pattern: '^(?=.* failed)'
     rank: fatal
     advice: An assertion in native code failed. The line names its source file; gdb gives the stack.
   - kind: unknown
