@@ -103,7 +103,9 @@ def load(extra: Sequence[Path]) -> tuple[Signature, ...]:
     for path in extra:
         for index, signature in enumerate(yamlfile.load(path, _File).signatures):
             _check(signature, f"{path}: signatures[{index}]")
-            own.append(signature)
+            # The log is read with plain spaces for no-break ones.
+            texts = tuple(text.replace("\xa0", " ") for text in signature.text)
+            own.append(msgspec.structs.replace(signature, text=texts))
     return (*own, *built_in())
 
 

@@ -51,4 +51,7 @@ def _clean(data: bytes) -> bytes:
         data = data.translate(None, b"\0")
     if b"\x1b" in data:
         data = _ESCAPE.sub(b"", data)
+    if b"\xa0" in data:
+        # Text copied from a web page has no-break spaces.
+        data = data.replace("\xa0".encode(), b" ")
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data

@@ -117,6 +117,7 @@ DRESSES = {
     "docker": lambda line: f"#12 34.56 {line}",
     "rank": lambda line: f"[rank3]: {line}",
     "colour": lambda line: re.sub(r"\S+", "\x1b[1;31m\\g<0>\x1b[0m", line),
+    "web page": lambda line: line.replace(" ", "\xa0"),
     "crlf": lambda line: line + "\r",
 }
 
@@ -335,7 +336,7 @@ def test_a_login_in_the_line_is_masked():
 def test_a_users_signature_comes_first(tmp_path):
     file = tmp_path / "own.yaml"
     file.write_text(
-        "signatures:\n- kind: gpu-hang\n  text: rank >= 0\n  sticky: yes\n  advice: Reboot.\n"
+        "signatures:\n- kind: gpu-hang\n  text: rank\xa0>= 0\n  sticky: yes\n  advice: Reboot.\n"
     )
     classifier = Classifier([file])
     cause = classifier.explain(CHECK)
