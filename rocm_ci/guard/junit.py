@@ -76,12 +76,16 @@ def _type_and_message(case: Any) -> str:
     return f' type="{kind}" message="{_attribute(case.message or case.known)}"'
 
 
+def cause_text(case: Any) -> str:
+    if not (cause := case.cause):
+        return ""
+    headline = ": ".join(filter(None, [cause.kind, cause.line]))
+    kernel = cause.kernel and f"kernel: {cause.kernel}"
+    return "\n".join(filter(None, [headline, kernel, cause.advice, cause.stack]))
+
+
 def _details(case: Any) -> str:
-    parts = [case.details]
-    if cause := case.cause:
-        kernel = cause.kernel and f"kernel: {cause.kernel}"
-        parts = [f"{cause.kind}: {cause.line}", kernel, cause.advice, cause.stack, case.details]
-    return "\n".join(filter(None, parts))
+    return "\n".join(filter(None, [cause_text(case), case.details]))
 
 
 def case_element(case: Any, classname: str, name: str) -> str:

@@ -28,9 +28,7 @@ def publish(run: Run, workspace: Workspace) -> None:
 
         github.announce(summary)
     try:
-        if not workspace.settings.history:
-            workspace.make_state()
-        history.add_run(history.database_path(workspace), run)
+        history.record(workspace, run)
     except (Error, OSError) as error:
         console.warn(f"the run is not in the history: {error}")
         if isinstance(error, Error):

@@ -111,6 +111,13 @@ def _create(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
+def record(workspace: Workspace, run: Run) -> None:
+    """Stores a run in the workspace's history."""
+    if not workspace.settings.history:
+        workspace.make_state()
+    add_run(database_path(workspace), run)
+
+
 def add_run(database: Path, run: Run) -> None:
     """Stores a run, in place of an earlier state of it. Results from a cache are left out."""
     header = run.header

@@ -87,7 +87,14 @@ class JUnitWriter:
         ]
         plain = notes == Notes(FORMAT)
         properties = {} if plain else {NOTES: redact(msgspec.json.encode(notes).decode())}
-        self._file.write(junit.suite_element(name, cases, elements, properties).encode())
+        self._file.write(redact(junit.suite_element(name, cases, elements, properties)).encode())
+
+
+def is_merged(path: Path) -> bool:
+    """Whether `report` wrote the file."""
+    start = f'{junit.DECLARATION}<testsuites name="{MERGED}"'.encode()
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def write_junit(run: Run, path: Path) -> None:

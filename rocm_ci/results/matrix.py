@@ -25,9 +25,12 @@ def configuration(run: Run) -> str:
     return " ".join(filter(None, axes(run)))
 
 
-def job_labels(runs: Sequence[Run]) -> list[str]:
-    """A distinct label for each run, from the axes on which they differ. A lone run needs none."""
-    if len(runs) == 1:
+def job_labels(runs: Sequence[Run], *, alone: bool) -> list[str]:
+    """A distinct label for each run, from the axes on which they differ.
+
+    A single run needs none if it is `alone`, with no other results beside it.
+    """
+    if alone and len(runs) == 1:
         return [""]
     places = [axes(run) for run in runs]
     varies = [len(set(axis)) > 1 for axis in zip(*places, strict=True)]

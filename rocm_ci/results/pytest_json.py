@@ -9,6 +9,7 @@ import msgspec
 
 from rocm_ci.files import atomic_write
 from rocm_ci.guard.junit import split_name
+from rocm_ci.redact import redact
 from rocm_ci.results.record import Case, Problem, Verdict
 from rocm_ci.results.run import Run, Tally, worst
 from rocm_ci.results.suite import PROBLEMS, Suite, stand_ins, suites_of
@@ -28,7 +29,9 @@ def _message(case: Case) -> str:
     """The ingest keeps 250 characters, so what matters most comes first."""
     if not case.verdict.is_crash:
         return case.message
-    facts = " ".join(filter(None, [case.verdict, case.signal, case.cause and case.cause.kind]))
+    facts = " ".join(
+        filter(None, [case.verdict, case.signal, case.cause.kind if case.cause else ""])
+    )
     return f"{facts}: {(case.cause and case.cause.line) or case.message}"
 
 
@@ -37,7 +40,7 @@ def _test(case: Case, file: str) -> dict[str, object]:
     call: dict[str, object] = {"duration": case.seconds, "outcome": outcome}
     if case.verdict.is_bad:
         call["crash"] = {"path": file, "lineno": 0, "message": _message(case)}
-        parts = [_message(case), case.cause and case.cause.stack, case.details]
+        parts = [_message(case), case.cause.stack if case.cause else "", case.details]
         call["longrepr"] = "\n".join(filter(None, parts))
     elif outcome == "skipped":
         expected = "expected failure: " if case.verdict == Verdict.EXPECTED else ""
@@ -85,7 +88,10 @@ class PytestJsonWriter:
         self._file.write(b"]," + msgspec.json.encode(rest)[1:] + b"\n")
 
     def _write(self, test: dict[str, object]) -> None:
-        self._file.write((b",\n" if self._outcomes else b"\n") + msgspec.json.encode(test))
+        self._file.write(
+            (b",\n" if self._outcomes else b"\n")
+            + redact(msgspec.json.encode(test).decode()).encode()
+        )
         self._outcomes[test["outcome"]] += 1
 
 

@@ -9,6 +9,8 @@ from rocm_ci.results.run import Run, Tally
 #: The target under which the problems of a whole run appear in formats that know only cases.
 PROBLEMS = "rocm_ci"
 
+_VERDICTS = list(Verdict)
+
 
 class JUnitCase(Case):
     """A case read from JUnit. A merged report gives it the names it came with."""
@@ -28,6 +30,10 @@ class Suite(NamedTuple):
     job: str = ""
     #: The JUnit file that it was read from.
     source: str = ""
+
+
+def severity(case: Case) -> int:
+    return _VERDICTS.index(case.verdict)
 
 
 def suites_of(run: Run, job: str = "") -> Iterator[Suite]:

@@ -1,0 +1,61 @@
+"""One pass over any inputs that feeds every requested output."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from rocm_ci.errors import ExitCode
+from rocm_ci.files import atomic_write
+from rocm_ci.report.changes import Changes
+from rocm_ci.report.run_page import RunPage
+from rocm_ci.report.summary import Summary
+from rocm_ci.results.inputs import Inputs
+from rocm_ci.results.junit_writer import JUnitWriter
+from rocm_ci.results.pytest_json import PytestJsonWriter
+from rocm_ci.results.record import Problem
+
+
+class Outputs(NamedTuple):
+    junit: Path | None = None
+    html: Path | None = None
+    pytest_json: Path | None = None
+
+
+def merge(
+    inputs: Inputs, outputs: Outputs, changes: Changes | None = None, *, only_new: bool = False
+) -> Summary:
+    """An error leaves the files that were there before."""
+    summary = Summary()
+    for job, run in inputs.runs.items():
+        summary.add_run(run, job)
+    with contextlib.ExitStack() as files:
+        junit = outputs.junit and JUnitWriter(files.enter_context(atomic_write(outputs.junit)))
+        pytest_json = outputs.pytest_json and PytestJsonWriter(
+            files.enter_context(atomic_write(outputs.pytest_json))
+        )
+        page = outputs.html and RunPage(outputs.html)
+        sinks = [sink for sink in (summary, junit, pytest_json, page, changes) if sink]
+        for item in inputs.items():
+            if isinstance(item, Problem):
+                summary.problems.append(item)
+            else:
+                for sink in sinks:
+                    sink.add(item)
+        if not (summary.tally.counts["total"] or summary.exit_code):
+            remedy = "Check that the tests ran, and that these are their results."
+            summary.problems.append(
+                Problem("empty", "there is no test case", ExitCode.USAGE, remedy)
+            )
+        if changes:
+            changes.finish()
+            summary.gate = changes.exit_code if only_new else None
+        if junit:
+            junit.finish(summary.problems, summary.tally)
+        if pytest_json:
+            ends = (run.header.created + run.seconds for run in inputs.runs.values())
+            created = max(ends, default=time.time())
+            pytest_json.finish(summary.problems, summary.tally, created, summary.seconds)
+        if page:
+            page.write(summary, changes.page_data() if changes else None)
+    return summary

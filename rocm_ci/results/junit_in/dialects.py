@@ -1,0 +1,142 @@
+"""Turns the rows of a suite into cases, by the habits of the program that wrote them."""
+
+import functools
+import re
+from itertools import islice
+
+from msgspec.structs import replace
+
+from rocm_ci.guard import junit
+from rocm_ci.results.junit_in.parser import RawSuite, Row
+from rocm_ci.results.junit_in.rows import read_row, worst_of
+from rocm_ci.results.junit_writer import Notes
+from rocm_ci.results.record import Verdict
+from rocm_ci.results.suite import JUnitCase
+
+_MAIN = "__main__"
+_FIXTURES = ("setUpModule", "tearDownModule", "setUpClass", "tearDownClass")
+_SUFFIX = re.compile(r" [(\[]")
+_CLASS_START = re.compile(r"\.(?=[A-Z])")
+
+
+def is_absltest(suite: RawSuite) -> bool:
+    """GoogleTest writes the same dialect."""
+    return bool(suite.rows) and "result" in suite.rows[0][0] and "status" in suite.rows[0][0]
+
+
+def is_bazel_fallback(suite: RawSuite) -> bool:
+    """Bazel writes one row for a whole shard if the test wrote no XML."""
+    return len(suite.rows) == 1 and {*suite.rows[0][0]} == {"name", "status", "duration", "time"}
+
+
+@functools.lru_cache(maxsize=1024)
+def _owner(target: str, classname: str) -> str:
+    """The class, without what the target says already."""
+    for module in (junit.package(target), target, _MAIN):
+        if f"{classname}.".startswith(f"{module}."):
+            classname = classname[len(module) + 1 :]
+    return classname and f"{classname}."
+
+
+def plain_cases(rows: list[Row], target: str) -> list[JUnitCase]:
+    return [read_row(row, target, _owner(target, row[0].get("classname", ""))) for row in rows]
+
+
+def own_cases(suite: RawSuite, notes: Notes) -> list[JUnitCase]:
+    cases = plain_cases(suite.rows, suite.name)
+    for index, case in enumerate(cases):
+        case.target, case.cached = notes.target or suite.name, notes.cached
+        case.outside = case.method.startswith("<")
+        if noted := notes.cases.get(index):
+            case.signal, case.cause = noted.signal, noted.cause
+            case.details = case.details.removeprefix(junit.cause_text(case).rstrip()).lstrip("\n")
+            if noted.flaky and not case.flaky:
+                other = Verdict.EXPECTED if case.verdict == Verdict.PASSED else Verdict.PASSED
+                case.others += (JUnitCase(case.target, case.name, other),)
+    return cases
+
+
+def method_in(test_id: str) -> str:
+    """Without the parameters or the subtest that absltest puts after a space."""
+    for suffix in islice(_SUFFIX.finditer(test_id), 50):
+        name = test_id[: suffix.start()]
+        if name.count("(") + name.count("[") <= name.count(")") + name.count("]"):
+            return name
+    return test_id
+
+
+def absltest_cases(suite: RawSuite, target: str) -> list[JUnitCase]:
+    cases = plain_cases(suite.rows, target)
+    if target.startswith("//"):
+        # Every file is `__main__`, and CI servers would take equal classes for one.
+        package = junit.package(target)
+        for case in cases:
+            if case.classname.partition(".")[0] == _MAIN:
+                case.classname = package + case.classname.removeprefix(_MAIN)
+    if not any(" " in case.method or case.method in _FIXTURES for case in cases):
+        return cases
+    families: dict[tuple[str, str], list[tuple[str, JUnitCase]]] = {}
+    for (attributes, _), case in zip(suite.rows, cases, strict=True):
+        if case.method in _FIXTURES:
+            _rename(case, f"<{case.method}>")
+            case.outside = True
+        key = case.classname, method_in(case.method) if " " in case.method else case.method
+        families.setdefault(key, []).append((attributes.get("timestamp", ""), case))
+    return [case for (_, method), family in families.items() for case in _fold(method, family)]
+
+
+def _rename(case: JUnitCase, method: str) -> None:
+    case.name, case.method = case.name.removesuffix(case.method) + method, method
+
+
+def _fold(method: str, family: list[tuple[str, JUnitCase]]) -> list[JUnitCase]:
+    """Joins the rows of a case's subtests, which all bear the start time of the file's last case.
+
+    A row that is older than another, yet is not its parent, shows that these are separate cases.
+    """
+    rows = [case for _, case in family]
+    if len(rows) == 1:
+        _rename(rows[0], method)
+        return rows
+    latest = max(stamp for stamp, _ in family)
+    parents = [case for stamp, case in family if stamp != latest or case.method == method]
+    if parents[1:] or (parents and not all(r.method.startswith(parents[0].method) for r in rows)):
+        return rows
+    for row in rows:
+        if row.verdict.is_bad and (subtest := row.method[len(method) + 1 :]):
+            row.details = f"{subtest}\n{row.details}"
+    case = worst_of(rows)
+    case.seconds = (parents or rows)[0].seconds
+    _rename(case, method)
+    return [case]
+
+
+@functools.lru_cache(maxsize=1024)
+def _pytest_file(classname: str) -> str:
+    return _CLASS_START.split(classname, maxsplit=1)[0].replace(".", "/") + ".py"
+
+
+def pytest_cases(suite: RawSuite, label: str) -> list[JUnitCase]:
+    """pytest gives a teardown error a second row, and each failed rerun an empty one."""
+    declared = suite.attributes.get("tests", "")
+    has_reruns = declared.isdecimal() and len(suite.rows) > int(declared[:18])
+    cases: list[JUnitCase] = []
+    seen: dict[tuple[str, str], int] = {}
+    for row in suite.rows:
+        get = row[0].get
+        classname = get("classname", "")
+        module = classname or get("name", "")
+        target = label or get("file") or (_pytest_file(module) if module else suite.name)
+        case = read_row(row, target, _owner(target, classname))
+        if case.message in ("collection failure", "collection skipped"):
+            case.name, case.outside = "<import>", True
+        at = seen.get((classname, case.method))
+        if at is not None and case.message.startswith("failed on teardown"):
+            cases[at] = worst_of([cases[at], case])
+        elif at is not None and has_reruns and cases[at].verdict == Verdict.PASSED:
+            attempt = replace(cases[at], verdict=Verdict.FAILED, message="it was rerun", others=())
+            cases[at] = replace(case, others=(*cases[at].others, attempt))
+        else:
+            seen[classname, case.method] = len(cases)
+            cases.append(case)
+    return cases

@@ -1,0 +1,85 @@
+"""Recovers from a test's log what its JUnit file does not say."""
+
+import functools
+import os
+import re
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_ci.guard import junit
+from rocm_ci.redact import redact
+from rocm_ci.results.junit_in.dialects import method_in
+from rocm_ci.results.record import Verdict
+from rocm_ci.results.suite import JUnitCase
+from rocm_ci.results.text import Clipped
+
+_LINE_LIMIT = 65536
+_STATUS = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED )\] (\S*\.\S.*)")
+_VERDICTS = {"OK": Verdict.PASSED, "FAILED": Verdict.FAILED, "SKIPPED": Verdict.SKIPPED}
+_LAST_WORDS = re.compile(r"^Ran \d+ tests? in ", re.MULTILINE)
+
+
+@dataclass
+class Story:
+    """What absltest's or GoogleTest's progress lines tell."""
+
+    finished: list[JUnitCase]
+    #: The case that was running at the end; else `<exit>` or `<shard>`.
+    last: str
+    #: The log from the last progress line on.
+    ending: str
+
+
+def log_beside(report: Path) -> Path | None:
+    log = report.with_suffix(".log")
+    return log if log.is_file() and not log.is_symlink() else None
+
+
+def lines_of(log: Path) -> Iterator[str]:
+    with log.open(encoding="utf-8", errors="replace") as file:
+        yield from iter(functools.partial(file.readline, _LINE_LIMIT), "")
+
+
+def named_case(target: str, name: str, verdict: Verdict, message: str = "") -> JUnitCase:
+    case = JUnitCase(target, name, verdict, message=message, outside=name.startswith("<"))
+    case.classname, case.method = junit.names(junit.package(target), name)
+    return case
+
+
+def read_story(lines: Iterable[str], target: str, known: Container[str] = ()) -> Story:
+    """The cases in `known` have a verdict already."""
+    finished: dict[str, JUnitCase] = {}
+    running, ending = "", Clipped()
+    for line in lines:
+        if not (status := _STATUS.search(line)):
+            ending.add(line)
+            continue
+        word = status[1].strip()
+        test_id, _, reason = status[2].rpartition(" - ") if word == "SKIPPED" else ("", "", "")
+        name = method_in((test_id or status[2]).rstrip())
+        if word != "RUN":
+            message = redact(reason) if test_id else ""
+            if word == "FAILED":
+                message = "it failed, says the log"
+            if name not in finished or word == "FAILED":
+                finished[name] = named_case(target, name, _VERDICTS[word], message)
+        elif running:
+            # absltest prints no verdict for a case whose subtests failed.
+            finished[running] = named_case(target, running, Verdict.FAILED, "a subtest failed")
+        running, ending = name if word == "RUN" else "", Clipped()
+    text = redact(str(ending))
+    if _LAST_WORDS.search(text):
+        if running:
+            finished[running] = named_case(target, running, Verdict.FAILED, "a subtest failed")
+        running = "<exit>"
+    last = running if running and running not in known else "<shard>"
+    return Story([case for name, case in finished.items() if name not in known], last, text)
+
+
+def after_last_words(log: Path) -> str:
+    """What the process printed after unittest's own summary, and so after it wrote its XML."""
+    with log.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _LINE_LIMIT))
+        _, *endings = _LAST_WORDS.split(file.read().decode(errors="replace"))
+    return redact(endings[-1].partition("\n")[2]) if endings else ""

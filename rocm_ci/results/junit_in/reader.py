@@ -1,0 +1,165 @@
+"""Reads one JUnit file, and the log beside it, into suites and problems."""
+
+import functools
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from rocm_ci.diagnose import stacks
+from rocm_ci.errors import ExitCode, UsageError
+from rocm_ci.guard import junit
+from rocm_ci.results import junit_writer
+from rocm_ci.results.junit_in import dialects, logs
+from rocm_ci.results.junit_in.parser import CutOffError, RawSuite, parse
+from rocm_ci.results.junit_in.rows import output_in
+from rocm_ci.results.junit_writer import Notes
+from rocm_ci.results.record import Case, Problem, Verdict
+from rocm_ci.results.suite import JUnitCase, Suite
+from rocm_ci.results.text import clip
+
+if TYPE_CHECKING:
+    from rocm_ci.diagnose.classify import Classifier
+
+Item = Suite | Problem
+
+_EXCERPT = 20_000
+_SIGNAL = re.compile(r"\bSIG[A-Z]+\b")
+# Bazel reports death by a signal as a shell does, and its own timeout as SIGALRM.
+_BY_EXIT_MESSAGE = {f"exited with error code {128 + each}": each.name for each in signal.Signals}
+
+
+class Reader:
+    def __init__(self, signatures: Sequence[Path] = ()) -> None:
+        self._signatures = signatures
+
+    @functools.cached_property
+    def _classifier(self) -> "Classifier":
+        from rocm_ci.diagnose.classify import Classifier
+
+        return Classifier(self._signatures)
+
+    def read(self, path: Path, label: str = "") -> Iterator[Item]:
+        """`label` is the Bazel target, where the file's place tells it."""
+        source = str(path).encode(errors="replace").decode()
+        target = label or Path(source).stem
+        log = logs.log_beside(path)
+        known: set[str] = set()
+        # A test that writes its own XML may still die afterwards.
+        may_die_later = False
+        try:
+            if log and not path.exists():
+                raise CutOffError
+            for raw in parse(path):
+                may_die_later |= dialects.is_absltest(raw)
+                for item in self._items(raw, source, label, log):
+                    if isinstance(item, Suite) and log:
+                        known.update(case.name for case in item.cases)
+                    yield item
+        except CutOffError:
+            state = (
+                "missing" if not path.exists() else "cut off" if path.stat().st_size else "empty"
+            )
+            story = logs.read_story(logs.lines_of(log) if log else (), target, known)
+            yield Suite(target, self._died(story, target, f"{source} is {state}"), source=source)
+            return
+        ending = logs.after_last_words(log) if log and may_die_later else ""
+        if "Fatal Python error: " in ending:
+            crash = logs.named_case(target, "<exit>", Verdict.CRASHED, "it died on its way out")
+            crash.output = ending
+            self._explain(crash)
+            yield Suite(target, [crash], source=source)
+
+    def _items(self, raw: RawSuite, source: str, label: str, log: Path | None) -> Iterator[Item]:
+        job, stem = "", Path(source).stem
+        if raw.notes or raw.producer in (junit.PRODUCER, junit_writer.MERGED):
+            notes = _notes(raw, source)
+            yield from notes.problems
+            if notes.problems:
+                return
+            job, cases = notes.job, dialects.own_cases(raw, notes)
+        elif dialects.is_bazel_fallback(raw):
+            cases = self._fallback(raw, label or raw.name, log)
+        elif dialects.is_absltest(raw):
+            cases = dialects.absltest_cases(raw, label or stem)
+        elif raw.name == "pytest":
+            cases = dialects.pytest_cases(raw, label)
+        else:
+            cases = dialects.plain_cases(raw.rows, label or raw.name or stem)
+        if errors := [part for part in raw.parts if part.tag in ("error", "failure")]:
+            row = ({"name": "<suite>"}, errors)
+            cases += dialects.plain_cases([row], label or raw.name or stem)
+        yield from _unlisted(raw, cases, source)
+        targets: dict[str, list[Case]] = {}
+        for case in cases:
+            if case.verdict != Verdict.PASSED and case.verdict.is_crash and not case.cause:
+                self._explain(case)
+            targets.setdefault(case.target, []).append(case)
+        for target, members in targets.items():
+            yield Suite(target, members, job=job, source=source)
+
+    def _fallback(self, raw: RawSuite, target: str, log: Path | None) -> list[JUnitCase]:
+        [case] = dialects.plain_cases(raw.rows, target)
+        case.outside = True
+        if case.verdict == Verdict.PASSED:
+            return [case]
+        case.output = output_in(raw.parts)
+        if name := _BY_EXIT_MESSAGE.get(case.message):
+            lines = logs.lines_of(log) if log else case.output.splitlines(keepends=True)
+            return self._died(logs.read_story(lines, target), target, case.message, name)
+        return [case]
+
+    def _died(self, story: logs.Story, target: str, why: str, name: str = "") -> list[JUnitCase]:
+        """The cases that the log shows to have ended, and then the crash."""
+        verdict = Verdict.TIMEOUT if name == "SIGALRM" else Verdict.CRASHED
+        crash = logs.named_case(target, story.last, verdict, why)
+        crash.output, crash.signal = story.ending, name if verdict == Verdict.CRASHED else ""
+        self._explain(crash)
+        crash.output = clip(crash.output, _EXCERPT)
+        return [*story.finished, crash]
+
+    def _explain(self, crash: JUnitCase) -> None:
+        text = f"{crash.details}\n{crash.output}"
+        endings = [*filter(None, map(stacks.ending_named, text.splitlines()))]
+        if stacks.HANG in endings:
+            crash.verdict = Verdict.TIMEOUT
+        hang = crash.verdict == Verdict.TIMEOUT
+        if not (hang or crash.signal):
+            crash.signal = next(iter(endings or _SIGNAL.findall(crash.message)), "")
+        crash.cause = self._classifier.explain(text, signal=crash.signal, hang=hang)
+
+
+def _notes(raw: RawSuite, source: str) -> Notes:
+    if not raw.notes:
+        return Notes(junit_writer.FORMAT)
+    try:
+        notes = msgspec.json.decode(raw.notes, type=Notes)
+    except msgspec.DecodeError as error:
+        raise UsageError(
+            f"{source}: the property {junit_writer.NOTES} is damaged: {error}",
+            "Write the file again from its run folder.",
+        ) from None
+    if notes.format > junit_writer.FORMAT:
+        raise UsageError(f"{source} is from a newer rocm_ci", "Upgrade rocm_ci.")
+    return notes
+
+
+def _unlisted(raw: RawSuite, cases: list[JUnitCase], source: str) -> Iterator[Problem]:
+    """A suite's counts are not trusted, but they may not know of worse things than its rows."""
+
+    def declares(*keys: str) -> bool:
+        return any(raw.attributes.get(key, "").strip("0 ").isdecimal() for key in keys)
+
+    if raw.has_suites:
+        return
+    if not cases and declares("tests"):
+        lost = f"{raw.attributes['tests']} tests"
+    elif declares("failures", "errors") and not any(c.verdict.is_bad or c.others for c in cases):
+        lost = "failures"
+    else:
+        return
+    message = f"{source}: the suite {raw.name!r} counts {lost} but lists none"
+    yield Problem("unlisted", message, ExitCode.FAILED, "Look at the log of the job that wrote it.")

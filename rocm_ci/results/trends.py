@@ -1,0 +1,180 @@
+"""The questions that the history answers. Runs are compared within one configuration only."""
+
+import sqlite3
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby, pairwise
+
+import msgspec
+
+#: A case is slower when it exceeds its usual time both by this factor and by these seconds.
+SLOWER_FACTOR = 1.5
+SLOWER_SECONDS = 1.0
+
+_USUAL_OF = 10
+
+
+class PastRun(msgspec.Struct):
+    number: int
+    id: str
+    time: float
+    commit: str
+    dirty: bool
+    #: File name to sha256.
+    wheels: dict[str, str]
+    configuration: str
+    compile_cache: bool
+    exit_code: int
+    counts: dict[str, int]
+    folder: str
+
+
+class Flaky(msgspec.Struct):
+    target: str
+    name: str
+    configuration: str
+    runs: int
+    #: The runs in which some attempt of it did not pass.
+    failed: int
+    evidence: str
+
+
+class Crash(msgspec.Struct):
+    fingerprint: str
+    kind: str
+    line: str
+    runs: int
+    cases: list[str]
+    #: The last earlier run, of the same configuration, in which a case that it hit first passed.
+    last_good: PastRun | None
+    first_bad: PastRun
+    last_seen: PastRun
+
+
+class Slower(msgspec.Struct):
+    target: str
+    name: str
+    configuration: str
+    usual_seconds: float
+    seconds: float
+
+
+def recent_runs(connection: sqlite3.Connection, last: int | None = None) -> list[PastRun]:
+    """Oldest first."""
+    rows = connection.execute("SELECT * FROM runs ORDER BY time DESC LIMIT ?", [last or -1])
+    fields = [list(row) for row in rows][::-1]
+    for row in fields:
+        row[5], row[9] = msgspec.json.decode(row[5]), msgspec.json.decode(row[9])
+    return [
+        msgspec.convert(
+            dict(zip(PastRun.__struct_fields__, row, strict=True)), PastRun, strict=False
+        )
+        for row in fields
+    ]
+
+
+def _named(connection: sqlite3.Connection, test: int) -> tuple[str, str]:
+    query = "SELECT target, name FROM cases WHERE number = ?"
+    target, name = connection.execute(query, [test]).fetchone()
+    return target, name
+
+
+def _among(runs: Iterable[PastRun]) -> str:
+    return f"run IN ({','.join(str(run.number) for run in runs)})"
+
+
+def flaky(connection: sqlite3.Connection, runs: list[PastRun]) -> list[Flaky]:
+    """The most often failing first."""
+    groups: dict[str, dict[int, PastRun]] = defaultdict(dict)
+    for run in runs:
+        groups[run.configuration][run.number] = run
+    found = []
+    for configuration, group in groups.items():
+        among = _among(group.values())
+        query = f"SELECT DISTINCT test FROM results WHERE (bad OR flaky) AND {among}"
+        for (test,) in connection.execute(query).fetchall():
+            query = f"SELECT run, bad, flaky FROM results WHERE {among} AND test = ?"
+            rows = [(group[n], bad, again) for n, bad, again in connection.execute(query, [test])]
+            rows.sort(key=lambda row: row[0].time)
+            retried = any(retried for _, _, retried in rows)
+            evidence = "passed on a retry" if retried else _evidence([row[:2] for row in rows])
+            if evidence:
+                failed = sum(bad or retried for _, bad, retried in rows)
+                name = _named(connection, test)
+                found.append(Flaky(*name, configuration, len(rows), failed, evidence))
+    return sorted(found, key=lambda each: -each.failed / each.runs)
+
+
+def _evidence(results: list[tuple[PastRun, int]]) -> str:
+    """A case that broke and was mended is not flaky: that takes two changes of verdict."""
+
+    def changes(verdicts: Iterable[int]) -> int:
+        return sum(before != after for before, after in pairwise(verdicts))
+
+    by_code: dict[tuple[str, bool, str], list[int]] = defaultdict(list)
+    for run, bad in results:
+        by_code[run.commit, run.dirty, str(run.wheels)].append(bad)
+    for (commit, dirty, _), verdicts in by_code.items():
+        if commit and not dirty and changes(verdicts):
+            return "same commit and wheels"
+    # Where git cannot vouch for the code, an edit may explain one change of verdict.
+    unsure = max(map(changes, by_code.values()))
+    total = changes(bad for _, bad in results)
+    return f"changed {total} times" if unsure >= 2 or total >= 3 else ""
+
+
+def crashes(connection: sqlite3.Connection, runs: list[PastRun]) -> list[Crash]:
+    """Those seen in `runs`, traced back through the whole history. The newest comes first."""
+    every = {run.number: run for run in recent_runs(connection)}
+    rows = connection.execute(
+        f"""SELECT fingerprint, run, test, kind, line FROM crashes JOIN runs ON run = number
+            WHERE fingerprint IN (SELECT fingerprint FROM crashes WHERE {_among(runs)})
+            ORDER BY fingerprint, time"""
+    )
+    found = []
+    for fingerprint, group in groupby(rows, key=lambda row: row[0]):
+        _, numbers, tests, kinds, lines = zip(*group, strict=True)
+        first = every[numbers[0]]
+        hit = [test for run, test in zip(numbers, tests, strict=True) if run == first.number]
+        earlier = (
+            run
+            for run in reversed(every.values())
+            if run.time < first.time and run.configuration == first.configuration
+        )
+        query = "SELECT 1 FROM results WHERE run = ? AND NOT bad AND test IN "
+        query += f"({','.join(map(str, hit))})"
+        good = next((r for r in earlier if connection.execute(query, [r.number]).fetchone()), None)
+        cases = ["::".join(_named(connection, test)) for test in dict.fromkeys(tests)]
+        seen, last = len(set(numbers)), every[numbers[-1]]
+        found.append(Crash(fingerprint, kinds[-1], lines[-1], seen, cases, good, first, last))
+    return sorted(found, key=lambda crash: -crash.first_bad.time)
+
+
+def slower(connection: sqlite3.Connection, runs: list[PastRun]) -> list[Slower]:
+    """Each case's latest pass against the median of those before it. The worst comes first."""
+    groups: dict[tuple[str, bool], list[PastRun]] = defaultdict(list)
+    for run in reversed(runs):
+        groups[run.configuration, run.compile_cache].append(run)
+    found = []
+    for (configuration, _), group in groups.items():
+        query = f"SELECT test FROM results WHERE {_among(group)} AND seconds > ?"
+        times: dict[int, list[float]] = {
+            t: [] for (t,) in connection.execute(query, [SLOWER_SECONDS])
+        }
+        for run in group:
+            query = "SELECT test, seconds FROM results WHERE run = ? AND NOT bad"
+            for test, seconds in connection.execute(query, [run.number]):
+                if test in times:
+                    times[test].append(seconds)
+        for test, passes in times.items():
+            if len(passes) > 1:
+                latest, usual = passes[0], statistics.median(passes[1 : _USUAL_OF + 1])
+                if latest >= max(usual * SLOWER_FACTOR, usual + SLOWER_SECONDS):
+                    found.append(Slower(*_named(connection, test), configuration, usual, latest))
+    return sorted(found, key=lambda each: each.usual_seconds - each.seconds)
+
+
+QUESTIONS: dict[str, Callable[[sqlite3.Connection, list[PastRun]], Sequence[object]]] = {
+    question.__name__: question for question in (flaky, crashes, slower)
+}
