@@ -15,7 +15,9 @@ _SECRET_NAME = re.compile(
 )
 _NAMES_A_PLACE = re.compile(r"_(?:FILE|PATH|DIR|SOCK)$", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"://[^/\s@:]{0,256}:[^/\s@]{1,4096}@")
-_HEADER_FLAG = re.compile(r"--(?:remote\w*|bes)_header[= ]['\"]?[\w-]+=([^\n]+)")
+_HEADER_FLAG = re.compile(
+    r"(--(?:remote\w*|bes)_header[= ]['\"]?[\w-]+=)((?:(?:Bearer|Basic) )?[^\s'\"\\]+)"
+)
 _ENV_FLAG = re.compile(r"--\w+_env[= ](\w+)=(.+)", re.DOTALL)
 
 _registered: set[str] = set()
@@ -36,7 +38,7 @@ def register_arguments(arguments: list[str]) -> None:
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         text = argument if argument.startswith("-") else f"{previous} {argument}"
         if header := _HEADER_FLAG.search(text):
-            register(header[1])
+            register(text[header.end(1) :])
         elif (variable := _ENV_FLAG.search(text)) and is_secret_name(variable[1]):
             register(variable[2])
 
@@ -54,7 +56,9 @@ def _secrets() -> list[str]:
 
 
 def redact(text: str) -> str:
-    """The text with every known secret, and any login in a URL, masked."""
+    """The text with every known secret, any login in a URL and any header flag masked."""
     for secret in _secrets():
         text = text.replace(secret, MASK)
+    if "_header" in text:
+        text = _HEADER_FLAG.sub(rf"\1{MASK}", text)
     return _URL_LOGIN.sub(f"://{MASK}@", text)

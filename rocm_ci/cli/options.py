@@ -5,6 +5,7 @@ A command's callback returns its exit code.
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -98,4 +99,8 @@ def print_json(document: object) -> None:
     import msgspec
 
     text = msgspec.json.format(msgspec.json.encode(document, enc_hook=os.fspath)).decode()
-    sys.stdout.write(redact.redact(text) + "\n")
+    if redact.redact(text) != text:
+        # String by string, since a secret of digits could also be a part of a number.
+        text = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: redact.redact(string[0]), text)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(f"{text}\n".encode())

@@ -17,8 +17,12 @@ class TestSettings(Section, frozen=True):
     python: Annotated[str, also("JAXCI_PYTHON")] = ""
     wheels: Annotated[str, PATH] = ""
     #: What to run when the command line names nothing: Bazel patterns, and files for `direct`.
-    targets: tuple[str, ...] = ("//...",)
+    targets: tuple[str, ...] = ()
     files: Annotated[tuple[str, ...], PATH] = ()
+    #: Globs of files to leave out when `direct` is given a folder.
+    exclude_files: tuple[str, ...] = ()
+    #: What `direct` installs beside the wheels when it makes the environment.
+    requirements: tuple[str, ...] = ("absl-py",)
     target_files: Annotated[tuple[str, ...], PATH] = ()
     tags: tuple[str, ...] = ()
     filter: tuple[str, ...] = ()
@@ -29,6 +33,10 @@ class TestSettings(Section, frozen=True):
     #: Bazel shards per target: `auto`, `build` for the BUILD file's count, or a number.
     shards: Annotated[str, Meta(pattern=r"^(auto|build|[1-9]\d*)$")] = "auto"
     case_timeout: Annotated[float, Meta(gt=0)] = 600
+    #: The least time that a process gets to import and to exit.
+    startup_timeout: Annotated[float, Meta(gt=0)] = 30
+    #: This job's share of the cases, as in `2/4`.
+    partition: Annotated[str, Meta(pattern=r"^[1-9]\d*/[1-9]\d*$")] = "1/1"
     retries: Count = 0
     #: Crashes in a row that stop a target; 0 never stops.
     max_crashes: Count = 10

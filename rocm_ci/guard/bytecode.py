@@ -29,7 +29,7 @@ def install(folder: str) -> None:
         entry = os.path.join(folder, hashlib.sha256(salt + data).hexdigest()[:40])
         with contextlib.suppress(OSError, EOFError, ValueError), open(entry, "rb") as file:
             code = marshal.loads(file.read())
-            _imp._fix_co_filename(code, path)
+            _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
             return code
         code = compile_source(self, data, path, *args)
         partial = f"{entry}.{os.urandom(4).hex()}"
@@ -39,4 +39,4 @@ def install(folder: str) -> None:
             os.replace(partial, entry)
         return code
 
-    SourceFileLoader.source_to_code = source_to_code  # type: ignore[assignment]
+    SourceFileLoader.source_to_code = source_to_code  # type: ignore[method-assign]

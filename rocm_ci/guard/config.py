@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import hashlib
+import json
+import os
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+#: In the spool: the pool, and a folder per guard.
+POOL = "pool.json"
+STREAMS = "streams"
+#: Among a Bazel test's undeclared outputs: the copy of the guard's folder.
+OUTPUTS = "rocm_ci"
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,8 @@ class Pool:
     memory_limit: int = 0
     #: The cases that need the GPUs to themselves.
     multi: list[Rule] = field(default_factory=list)
+    #: Whether the driver leaves word in the spool of which targets need them, as it learns that.
+    announces: bool = False
     bytecode_cache: str = ""
 
 
@@ -66,20 +79,32 @@ class Config:
     hardware: str = ""
 
 
-def _read(path: str) -> dict:  # type: ignore[type-arg]
-    import json
-
-    def build(values: dict) -> object:  # type: ignore[type-arg]
+def _read(path: str) -> dict[str, Any]:
+    def build(values: dict[str, Any]) -> object:
         return Rule(**values) if values.keys() == Rule.__annotations__.keys() else values
 
     with open(path, encoding="utf-8") as file:
         return dict(json.load(file, object_hook=build))
 
 
-def read_pool(path: str) -> Pool:
-    return Pool(**_read(path))
-
-
 def read_config(path: str) -> Config:
     values = _read(path)
     return Config(**{**values, "pool": Pool(**values["pool"])})
+
+
+def announcement(spool: str, target: str) -> str:
+    """A file that is empty, unless the target needs the GPUs to itself."""
+    return os.path.join(spool, "targets", hashlib.sha256(target.encode()).hexdigest()[:32])
+
+
+def spooled_pool(spool: str, target: str) -> Pool | None:
+    """None where the spool is out of reach."""
+    if not (spool and os.path.exists(os.path.join(spool, POOL))):
+        return None
+    pool = Pool(**_read(os.path.join(spool, POOL)))
+    if not pool.announces:
+        return pool
+    word = announcement(spool, target)
+    while not os.path.exists(word) and os.path.exists(os.path.join(spool, POOL)):
+        time.sleep(0.02)
+    return replace(pool, multi=[Rule()]) if os.path.getsize(word) else pool

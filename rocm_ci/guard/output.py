@@ -51,7 +51,9 @@ class Log:
         if self._size < limit:
             self._size += self._file.write(stretch)
             if self._size >= limit:
-                self._file.write(b"\n[... this log is long; from here on, output is left out ...]\n")
+                self._file.write(
+                    b"\n[... this log is long; from here on, output is left out ...]\n"
+                )
         return stretch
 
     def close(self) -> None:

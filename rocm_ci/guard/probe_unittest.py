@@ -138,7 +138,7 @@ class _Session:
     def _check_device(self, outcome: dict[str, Any]) -> None:
         """Marks the case after which the device is of no more use to this process."""
         fault = self._jax.after_case()
-        said = outcome.get("details") or outcome["verdict"] == "expected" and outcome["message"]
+        said = outcome.get("details") or (outcome["verdict"] == "expected" and outcome["message"])
         if fault and outcome["verdict"] != "failed":
             message = f"it left the device unusable: {headline(fault)}"
             outcome.update(verdict="failed", message=message, details=text(str(fault)), error=True)
@@ -213,7 +213,7 @@ def _directed(session: _Session, original: Any) -> Any:
             super()._addClassOrModuleLevelException(result, error, *args, **options)
             session.fixture_raised(error)
 
-    suite = Directed.__new__(Directed)
+    suite: Any = Directed.__new__(Directed)
     vars(suite).update(vars(original) if isinstance(original, base) else {}, _tests=[])
     return suite
 
@@ -238,7 +238,9 @@ def install(probe: Probe) -> None:
         return run_suite(self, take(test))
 
     def call(self: Any, result: Any = None) -> Any:
-        return sessions[0].run_case(call_case, self, result) if sessions else call_case(self, result)
+        return (
+            sessions[0].run_case(call_case, self, result) if sessions else call_case(self, result)
+        )
 
     unittest.TestProgram.runTests = runTests  # type: ignore[method-assign]
     unittest.TextTestRunner.run = run  # type: ignore[method-assign]

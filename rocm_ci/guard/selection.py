@@ -26,6 +26,11 @@ def case_matches(pattern: str, name: str) -> bool:
     return not pattern or pattern == name or pattern == name.partition(".")[0]
 
 
+def plain_label(label: str) -> str:
+    """`//a:b` for the `@//a:b` and `@@//a:b` that some versions of Bazel write."""
+    return re.sub(r"^@+//", "//", label)
+
+
 def aliases(target: str, file: str = "") -> list[str]:
     """The names a rule may use for a target: its label or path, and those of its counterpart."""
     if target.startswith(("//", "@")):
@@ -79,7 +84,11 @@ def choose(config: Config, target: str, file: str, listed: Sequence[str]) -> lis
     if target in config.only:
         wanted = dict.fromkeys(config.only[target])
         present = set(listed)
-        return [name for name in (wanted if config.replay else listed) if name in wanted and name in present]
+        return [
+            name
+            for name in (wanted if config.replay else listed)
+            if name in wanted and name in present
+        ]
     names = aliases(target, file)
     selected, deselected = Matcher(config.select, names), Matcher(config.deselect, names)
     filters = [_glob(text if "*" in text else f"*{text}*") for text in config.filters]

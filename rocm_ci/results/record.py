@@ -93,6 +93,7 @@ class Header(_Entry):
     #: The `test` settings in force, and what the command line selected, for `--resume`.
     settings: dict[str, object] = field(default_factory=dict)
     selection: list[str] = field(default_factory=list)
+    profiles: list[str] = field(default_factory=list)
 
 
 class Selected(_Entry):
@@ -157,6 +158,8 @@ class Case(_Entry):
     error: bool = False
     outside: bool = False
     signal: str = ""
+    #: What cost a restart: `crash`, `hang`, `oom` or `device`. It stays when a crash is expected.
+    fault: str = ""
     #: Set for every crash and hang, and for a failure that poisoned the device.
     cause: Cause | None = None
     launch: str = ""

@@ -1,7 +1,10 @@
 test:
   backend: rocm
   files: [tests]
-  targets: []
+  # These need the arguments that their BUILD file gives them.
+  exclude_files: [tests/multiprocess/*]
+  requirements:
+    [absl-py, cloudpickle, filelock, flatbuffers, hypothesis, matplotlib, mpmath, pillow, portpicker, rich]
   backends:
     rocm:
       targets: &gpu_targets

@@ -1,0 +1,66 @@
+"""The guard's entry point: `start.py CONFIG TARGET COMMAND...`, following Bazel's test protocol."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import sys
+import tempfile
+
+from . import junit, selection
+from .casebook import Casebook
+from .child import adopting_orphans
+from .config import OUTPUTS, STREAMS, read_config, spooled_pool
+from .ledger import Ledger, Result
+from .supervisor import Supervisor
+
+
+def _time_limit() -> float:
+    """Short of Bazel's own limit, past which a remote worker returns nothing but the log."""
+    limit = float(os.environ.get("TEST_TIMEOUT") or math.inf)
+    return limit - min(30, max(3, limit / 10))
+
+
+def _print_summary(ledger: Ledger) -> None:
+    for result in ledger.bad()[:200]:
+        parts = (
+            f"{result.verdict.upper()} {result.name}: {result.message}",
+            result.details,
+            result.output,
+        )
+        sys.stdout.buffer.write(("\n".join(filter(None, parts)) + "\n").encode(errors="replace"))
+    print(f"rocm_ci: {len(ledger.results)} cases, {len(ledger.bad())} went wrong", flush=True)
+
+
+def main() -> int:
+    config_file, target, *argv = sys.argv[1:]
+    config, target = read_config(config_file), selection.plain_label(target)
+    shard = int(os.environ.get("TEST_SHARD_INDEX") or 0)
+    shards = int(os.environ.get("TEST_TOTAL_SHARDS") or 1)
+    if status_file := os.environ.get("TEST_SHARD_STATUS_FILE"):
+        open(status_file, "w").close()
+
+    with tempfile.TemporaryDirectory(prefix="guard", dir=os.environ.get("TEST_TMPDIR")) as scratch:
+        spooled = spooled_pool(config.spool, target)
+        pool = spooled or config.pool
+        folder = os.path.join(config.spool if spooled else scratch, STREAMS, os.urandom(5).hex())
+        os.makedirs(folder)
+        ledger = Ledger(config, target, folder, shard, shards)
+        book = Casebook(config, pool, ledger, shard, shards)
+        supervisor = Supervisor(config, pool, book, argv, folder, scratch, shard, _time_limit())
+        # Importing the file may be the very thing that a skip of all of it is there to avoid.
+        if reason := ledger.known_skip("<target>"):
+            ledger.listed("", ["<target>"], [])
+            ledger.record(Result("<target>", "skipped", message=reason, outside=True))
+        else:
+            with adopting_orphans():
+                supervisor.run()
+        code = ledger.close(supervisor.interrupted)
+
+        if xml := os.environ.get("XML_OUTPUT_FILE"):
+            junit.write_report(xml, target, ledger.results.values())
+        if outputs := os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"):
+            shutil.copytree(folder, os.path.join(outputs, OUTPUTS))
+    _print_summary(ledger)
+    return code

@@ -1,0 +1,230 @@
+"""Reads the guards' streams of events into the run record."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from rocm_ci.diagnose.classify import Classifier
+from rocm_ci.errors import ExitCode
+from rocm_ci.guard.config import Config
+from rocm_ci.guard.ledger import CASES, EVENTS
+from rocm_ci.redact import redact
+from rocm_ci.results.folder import LOGS, Recorder
+from rocm_ci.results.provenance import without_secrets
+from rocm_ci.results.record import Case, Entry, Launch, Loaded, Plan, Problem, Verdict
+from rocm_ci.testing.progress import Progress
+from rocm_ci.testing.rule_use import RuleUse
+
+#: The run stops after this many times the crashes in a row that stop one target.
+_RUN_BREAKER = 3
+_KEPT_FAILURE_OUTPUT = 4000
+_PROBLEMS = {
+    "wrong-wheel": (
+        ExitCode.FAILED,
+        "Remove the other copy from the import path, or rebuild with `rocm_ci build`.",
+    ),
+    "wrong-backend": (
+        ExitCode.INFRASTRUCTURE,
+        "`rocm_ci doctor` checks the GPUs and the plugin. For the CPU, pass --backend cpu.",
+    ),
+    "breaker": (
+        ExitCode.CRASH,
+        "Mend the cause and use --resume, or raise --max-crashes (0 never stops).",
+    ),
+}
+
+
+class _Event(msgspec.Struct, tag=lambda name: name.strip("_").lower()):
+    target: str
+
+
+class _Guard(_Event):
+    id: str
+    shard: int
+    shards: int
+
+
+class _Listed(_Event):
+    digest: str
+    total: int
+    known: list[int]
+    select: list[int]
+
+
+class _Problem(_Event):
+    code: str
+    message: str
+
+
+class _Done(_Event):
+    code: int
+    interrupted: bool
+
+
+class _Cases(msgspec.Struct):
+    chosen: list[str]
+    listed: list[str]
+
+
+_GuardEvent = _Guard | _Listed | _Problem | _Done | Case | Launch | Loaded
+_decoder: msgspec.json.Decoder[_GuardEvent] = msgspec.json.Decoder(_GuardEvent)
+
+
+@dataclass
+class Stream:
+    """How far one guard's events have been read."""
+
+    id: str
+    target: str
+    title: str
+    offset: int
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    last_fault: str = ""
+    #: The guard's exit code, once it has ended in good order.
+    code: int | None = None
+    interrupted: bool = False
+
+
+class Collector:
+    def __init__(
+        self, recorder: Recorder, config: Config, classifier: Classifier, progress: Progress
+    ) -> None:
+        self.recorder, self.progress = recorder, progress
+        self.rules = RuleUse(config)
+        self._config, self._classifier = config, classifier
+        self._streams: dict[str, Stream] = {}
+        self._digests: dict[str, set[str]] = {}
+        self._said: set[str] = set()
+        self._streak = 0
+        #: The targets that have no case at all, whatever the selection.
+        self.caseless: set[str] = set()
+        #: Set by a runner once it watches `stop`; before that it may be waiting for a lock.
+        self.running = False
+        #: Set when going on would be a waste.
+        self.stop = False
+
+    def problem(self, problem: Problem) -> None:
+        if problem.message not in self._said:
+            self._said.add(problem.message)
+            self.recorder.add(msgspec.structs.replace(problem, message=redact(problem.message)))
+
+    def read(self, folder: Path, *, cached: bool = False) -> Stream | None:
+        """Records what is new in a guard's folder, or in a copy of it. None if it has no events."""
+        with contextlib.ExitStack() as stack:
+            try:
+                file = stack.enter_context((folder / EVENTS).open("rb"))
+            except FileNotFoundError:
+                return None
+            if not (first := file.readline()).endswith(b"\n"):
+                return None
+            guard = msgspec.json.decode(first, type=_Guard)
+            shard = f" (shard {guard.shard + 1} of {guard.shards})" * (guard.shards > 1)
+            fresh = Stream(guard.id, guard.target, guard.target + shard, len(first))
+            stream = self._streams.setdefault(guard.id, fresh)
+            file.seek(stream.offset)
+            while lines := [line for line in file.readlines(1 << 20) if line.endswith(b"\n")]:
+                events = map(_decoder.decode, lines)
+                entries = (
+                    e for event in events for e in self._entries(event, stream, folder, cached)
+                )
+                self.recorder.extend(entries)
+                stream.offset += sum(map(len, lines))
+                file.seek(stream.offset)
+        return stream
+
+    def _entries(
+        self, event: _GuardEvent, stream: Stream, folder: Path, cached: bool
+    ) -> Iterator[Entry]:
+        match event:
+            case Case():
+                yield self._case(event, stream, cached)
+            case Launch():
+                yield self._launch(event, folder, cached)
+            case Loaded() if repr(event) not in self._said:
+                self._said.add(repr(event))
+                yield event
+            case _Listed():
+                yield from self._plan(event, folder)
+            case _Problem(code="breaker"):
+                self._trip(f"{stream.title} {event.message}", stream.last_fault)
+            case _Problem():
+                self._stop_for(event.code, event.message)
+            case _Done():
+                stream.code, stream.interrupted = event.code, event.interrupted
+                self.progress.finished(stream.title, stream.verdicts, cached)
+
+    def _stop_for(self, code: str, message: str) -> None:
+        self.problem(Problem(code, message, *_PROBLEMS[code]))
+        self.stop = True
+
+    def _trip(self, message: str, fault: str) -> None:
+        code, remedy = _PROBLEMS["breaker"]
+        code = ExitCode.INFRASTRUCTURE if fault == "device" else code
+        self.problem(Problem("breaker", message, code, remedy))
+
+    def _plan(self, event: _Listed, folder: Path) -> Iterator[Entry]:
+        digests = self._digests.setdefault(event.target, set())
+        if event.digest in digests:
+            return
+        digests.add(event.digest)
+        cases = msgspec.json.decode((folder / CASES).read_bytes(), type=_Cases)
+        self.rules.note(event.known, event.select, cases.listed)
+        self.progress.planned += len(cases.chosen)
+        if not event.total:
+            self.caseless.add(event.target)
+        yield Plan(event.target, cases.chosen)
+        if len(digests) > 1:
+            message = f"the shards of {event.target} do not list the same cases in the same order"
+            remedy = "Give the cases names and an order that do not change, or pass --shards 1."
+            self.problem(Problem("unstable-cases", message, ExitCode.FAILED, remedy))
+
+    def _case(self, case: Case, stream: Stream, cached: bool) -> Case:
+        case.cached = cached
+        stream.verdicts[case.verdict] += not case.attempt
+        if case.verdict != Verdict.PASSED:
+            case.message, case.details = redact(case.message), redact(case.details)
+            case.output = redact(case.output)
+        if case.fault or (case.outside and case.verdict == Verdict.FAILED):
+            case.cause = self._classifier.explain(
+                f"{case.output}\n{case.details}",
+                signal=case.signal,
+                hang=case.fault == "hang",
+                oom=case.fault == "oom",
+            )
+        else:
+            case.output = case.output[-_KEPT_FAILURE_OUTPUT:]
+        if not cached:
+            self._weigh(case, stream)
+        self.progress.case(case)
+        return case
+
+    def _weigh(self, case: Case, stream: Stream) -> None:
+        """Stops the run when the backend is gone, or when nothing but crashes comes in."""
+        backend = self._config.backend
+        if case.verdict == Verdict.FAILED and backend != "cpu":
+            gone = (f"Unable to initialize backend '{backend}'", f"Unknown backend {backend}")
+            if any(sign in case.message for sign in gone):
+                self._stop_for("wrong-backend", f"JAX has no {backend} backend: {case.message}")
+        if not case.fault:
+            self._streak *= case.verdict not in (Verdict.PASSED, Verdict.FAILED)
+        elif case.verdict != Verdict.EXPECTED and not case.attempt:
+            self._streak += 1
+            stream.last_fault = case.fault
+            if self._streak == _RUN_BREAKER * self._config.max_crashes:
+                why = f"{self._streak} crashes or device faults in a row, across all tests"
+                self._trip(f"the run stopped after {why}", case.fault)
+                self.stop = True
+
+    def _launch(self, launch: Launch, folder: Path, cached: bool) -> Launch:
+        launch.cached, launch.env = cached, without_secrets(launch.env)
+        launch.args = [redact(argument) for argument in launch.args]
+        name = Path(f"{launch.id}.log").name
+        with contextlib.suppress(FileNotFoundError):
+            log = redact((folder / name).read_text("utf-8", "replace"))
+            (self.recorder.folder / LOGS / name).write_text(log, "utf-8")
+            launch.log = f"{LOGS}/{name}"
+        return launch

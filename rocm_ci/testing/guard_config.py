@@ -1,0 +1,80 @@
+"""Turns settings into what the guard is told."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rocm_ci import redact
+from rocm_ci.config.test import BackendDefaults, TestSettings
+from rocm_ci.errors import UsageError
+from rocm_ci.guard import identity
+from rocm_ci.guard.config import Config
+from rocm_ci.results.record import Wheel
+from rocm_ci.testing import known_issues, names
+from rocm_ci.testing.hardware import Hardware
+
+_CACHE_VARIABLES = {
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+}
+
+
+def backend_defaults(settings: TestSettings, backend: str) -> BackendDefaults:
+    return next((v for k, v in settings.backends.items() if k == backend), BackendDefaults())
+
+
+def make_config(
+    settings: TestSettings,
+    hardware: Hardware,
+    wheels: Sequence[Wheel],
+    sticky: Sequence[str],
+    wheel_env: Mapping[str, str],
+) -> Config:
+    """Everything but the selection by name, which depends on the runner."""
+    backend = hardware.backend
+    # With the platforms named, JAX raises where it would otherwise fall back to the CPU.
+    env = {"JAX_PLATFORMS": backend if backend == "cpu" else f"{backend},cpu", **wheel_env}
+    if settings.x64 is not None:
+        env["JAX_ENABLE_X64"] = str(int(settings.x64))
+    env |= settings.env
+    for name, value in env.items():
+        if redact.is_secret_name(name):
+            redact.register(value)
+    default_env = {
+        **({} if backend == "cpu" else {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+        **backend_defaults(settings, backend).env,
+        # Bazel gives a test few of the caller's variables; these reach it under both runners.
+        **{
+            name: value
+            for name, value in sorted(os.environ.items())
+            if name.startswith(("JAX_", "XLA_")) and not redact.is_secret_name(name)
+        },
+    }
+    if settings.compile_cache:
+        flags = (default_env | env).get("XLA_FLAGS", "")
+        key = repr((sorted(wheel.sha256 for wheel in wheels), str(hardware), flags))
+        folder = Path(settings.compile_cache, hashlib.sha256(key.encode()).hexdigest()[:16])
+        env |= {"JAX_COMPILATION_CACHE_DIR": str(folder), **_CACHE_VARIABLES}
+    index, count = map(int, settings.partition.split("/"))
+    if index > count:
+        raise UsageError(f"there is no partition {index} of {count}", f"Count from 1 to {count}.")
+    known = settings.known_issues
+    return Config(
+        backend=backend,
+        env=env,
+        default_env=default_env,
+        case_timeout=settings.case_timeout,
+        startup_timeout=settings.startup_timeout,
+        retries=settings.retries,
+        max_crashes=settings.max_crashes,
+        multi_gpus=settings.multi_gpus,
+        filters=list(settings.filter),
+        deselect=[names.parse(text) for text in settings.deselect if text.strip()],
+        known=known_issues.load(Path(known), hardware) if known else [],
+        partition=[index - 1, count],
+        sticky=list(sticky),
+        wheels=[identity.expectation(wheel.path) for wheel in wheels],
+        compile_cache=bool(settings.compile_cache),
+        hardware=str(hardware),
+    )

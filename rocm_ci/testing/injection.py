@@ -1,0 +1,66 @@
+"""The Bazel package that carries the guard into a workspace, which stays untouched."""
+
+import shlex
+from pathlib import Path
+
+from rocm_ci import files, guard
+from rocm_ci.guard.config import Config
+from rocm_ci.testing.spool import encode
+
+PACKAGE = "rocm_ci_guard"
+LABEL = f"//{PACKAGE}:run"
+
+_BUILD = """\
+load(":rule.bzl", "guard")
+
+guard(
+    name = "run",
+    src = "launcher.sh",
+    data = glob(["guard/**/*.py"]) + ["config.json"],
+    visibility = ["//visibility:public"],
+)
+"""
+# Bazel's own sh_binary would need rules that an offline workspace may not have.
+_RULE = """\
+def _guard(ctx):
+    script = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.expand_template(template = ctx.file.src, output = script, is_executable = True)
+    return [DefaultInfo(executable = script, runfiles = ctx.runfiles(ctx.files.data))]
+
+guard = rule(
+    implementation = _guard,
+    attrs = {
+        "src": attr.label(allow_single_file = True),
+        "data": attr.label_list(allow_files = True),
+    },
+    executable = True,
+)
+"""
+_LAUNCHER = f"""\
+#!/bin/sh
+here="$TEST_SRCDIR/$TEST_WORKSPACE/{PACKAGE}"
+for python in %s "$TEST_SRCDIR"/*python_3*/bin/python3 "$(command -v python3)"; do
+  [ -x "$python" ] &&
+    exec "$python" -I -S -B "$here/guard/start.py" "$here/config.json" "$TEST_TARGET" "$@"
+done
+echo "rocm_ci: the guard needs python3 (3.9 or later) on this machine's PATH" >&2
+exit 127
+"""
+
+
+def options(folder: Path) -> list[str]:
+    return [f"--package_path=%workspace%:{folder}"]
+
+
+def write(folder: Path, config: Config, python: str) -> None:
+    """`python` is the interpreter to try first. Files that are the same keep their times."""
+    source = Path(guard.__file__).parent
+    contents = {
+        "BUILD.bazel": _BUILD.encode(),
+        "rule.bzl": _RULE.encode(),
+        "launcher.sh": (_LAUNCHER % shlex.quote(python)).encode(),
+        "config.json": encode(config),
+        **{f"guard/{p.relative_to(source)}": p.read_bytes() for p in source.rglob("*.py")},
+    }
+    for name, content in contents.items():
+        files.write_if_changed(folder / PACKAGE / name, content)

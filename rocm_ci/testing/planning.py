@@ -1,0 +1,139 @@
+"""Plans a run: from settings and named tests to a runner. Nothing here runs a test."""
+
+import hashlib
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rocm_ci import files
+from rocm_ci.bazel.client import Bazel
+from rocm_ci.errors import UsageError
+from rocm_ci.guard import selection
+from rocm_ci.guard.config import Config, Rule
+from rocm_ci.results import history
+from rocm_ci.testing import bazel_options, hardware, labels, names, sources
+from rocm_ci.testing.bazel_runner import BazelRunner
+from rocm_ci.testing.direct import DirectRunner, longest_first
+from rocm_ci.testing.guard_config import backend_defaults
+from rocm_ci.testing.hardware import Hardware
+from rocm_ci.testing.spool import spool_path
+from rocm_ci.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The tests to run."""
+
+    #: Targets and cases as the user names them. With no target, the workspace's default ones.
+    named: Sequence[str] = ()
+    #: Per target, the exact cases.
+    only: Mapping[str, list[str]] = field(default_factory=dict)
+    #: Targets to leave out.
+    finished: Sequence[str] = ()
+    #: Whether paths start at the workspace, as recorded ones do, and not at the current folder.
+    from_root: bool = False
+
+
+def _with_choice(config: Config, rules: Sequence[Rule], choice: Choice) -> Config:
+    # A target that is named whole needs a rule only where another rule would narrow it.
+    narrowed = {rule.target for rule in rules if rule.case}
+    select = [rule for rule in rules if rule.target in narrowed]
+    return replace(config, select=select, only=dict(choice.only))
+
+
+def _spelled_out(rules: Sequence[Rule]) -> list[str]:
+    return [names.show(rule) for rule in rules]
+
+
+def direct(
+    workspace: Workspace, machine: Hardware, config: Config, choice: Choice, python: str
+) -> tuple[DirectRunner, list[str]]:
+    """The runner, and the selection in a form that means the same from any folder."""
+    settings, root = workspace.settings.test, workspace.root
+    named = [names.parse_argument(text) for text in choice.named]
+    if choice.from_root:
+        named = [Rule(rule.target and str(root / rule.target), rule.case) for rule in named]
+    if not any(rule.target for rule in named):
+        named += map(Rule, settings.files)
+    rules = [rule for rule in named if not rule.target] + [
+        Rule(target, rule.case)
+        for rule in named
+        if rule.target
+        for target in sources.find(rule.target, root, settings.exclude_files)
+    ]
+    targets = dict.fromkeys(rule.target for rule in rules if rule.target)
+    if not targets:
+        raise UsageError("no test file is named", "Name test files or folders after the options.")
+    left_out = [rule for rule in config.deselect if not rule.case]
+    found = [
+        sources.inspect(target, root, gpus=bool(machine.gpus))
+        for target in targets
+        if target not in choice.finished
+        and not any(selection.applies(rule, selection.aliases(target)) for rule in left_out)
+    ]
+    runner = DirectRunner(
+        python,
+        root,
+        longest_first(found, history.durations(history.database_path(workspace))),
+        _with_choice(config, rules, choice),
+        hardware.pool(machine, settings),
+        settings.test_args,
+    )
+    return runner, _spelled_out(rules)
+
+
+def under_bazel(
+    workspace: Workspace,
+    machine: Hardware,
+    config: Config,
+    choice: Choice,
+    bazel: Bazel,
+    base_options: Sequence[str],
+    bazel_args: Sequence[str],
+    *,
+    dry_run: bool,
+) -> tuple[BazelRunner, list[str]]:
+    """The runner, and the selection in a form that means the same from any folder."""
+    settings = workspace.settings.test
+    defaults = backend_defaults(settings, machine.backend)
+    named = [names.parse_argument(text) for text in choice.named]
+    rules = [rule for rule in named if not rule.target] + [
+        Rule(label, rule.case)
+        for rule in named
+        if rule.target
+        for label in labels.resolve(
+            rule.target, bazel, base_options, machine.backend, dry_run=dry_run
+        )
+    ]
+    patterns = list(dict.fromkeys(rule.target for rule in rules if rule.target))
+    by_name = bool(patterns) and not any(map(labels.is_wildcard, patterns))
+    if not choice.named or not patterns:
+        patterns += names.read_target_files(settings.target_files)
+    if all(pattern.startswith("-") for pattern in patterns):
+        patterns[:0] = settings.targets or defaults.targets or ["//..."]
+    left_out = [rule.target for rule in config.deselect if not rule.case]
+    excluded = [t for t in (*left_out, *choice.finished) if t.startswith("//") and "*" not in t]
+    patterns += [f"-{target}" for target in excluded]
+
+    key = hashlib.sha256(bytes(workspace.root)).hexdigest()[:16]
+    spool, package = spool_path(key), files.cache_dir("guard", key)
+    pool = replace(hardware.pool(machine, settings), announces=bool(machine.gpus))
+    # A case of a wildcard is looked for in every target.
+    rules_for_guard = [
+        Rule("", r.case) if r.case and labels.is_wildcard(r.target) else r for r in rules
+    ]
+    config = replace(_with_choice(config, rules_for_guard, choice), spool=str(spool))
+    compile_cache = config.env.get("JAX_COMPILATION_CACHE_DIR") if config.compile_cache else None
+    writable = [p for p in (str(spool), pool.locks, pool.bytecode_cache, compile_cache) if p]
+    tags = bazel_options.tag_filters(defaults.tags, settings.tags, by_name)
+    ours = [
+        *([f"--test_tag_filters={','.join(tags)}"] if tags else []),
+        *(f"--test_arg={argument}" for argument in settings.test_args),
+        bazel_options.sharding(settings.shards),
+        *bazel_options.local_options(pool, hardware.cores(), writable),
+    ]
+    options = bazel_options.assemble(
+        base_options, [*settings.bazel_args, *bazel_args], ours, package
+    )
+    runner = BazelRunner(bazel, options, patterns, config, pool, package, sys.executable, spool)
+    return runner, _spelled_out(rules)

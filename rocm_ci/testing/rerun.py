@@ -1,0 +1,77 @@
+"""What is left to do of an earlier run, for `--resume` and `--last-failed`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rocm_ci.errors import UsageError
+from rocm_ci.redact import MASK
+from rocm_ci.results.record import Case, Verdict, Wheel
+from rocm_ci.results.run import Run
+from rocm_ci.testing.planning import Choice
+
+#: The settings that say what a run tested. The others are read afresh for `--last-failed`.
+_SUBJECT = (
+    "runner",
+    "backend",
+    "python",
+    "wheels",
+    "filter",
+    "deselect",
+    "x64",
+    "env",
+    "test_args",
+)
+
+
+def settings_of(run: Run, *, resume: bool) -> dict[str, Any]:
+    return {k: v for k, v in run.header.settings.items() if resume or k in _SUBJECT}
+
+
+def bazel_args_of(run: Run) -> list[str]:
+    """Those that held a secret were not recorded, and have to be given again."""
+    arguments = run.header.bazel_args
+    return [
+        argument
+        for argument, following in zip(arguments, [*arguments[1:], ""], strict=False)
+        if MASK not in argument and not (MASK in following and not following.startswith("-"))
+    ]
+
+
+def _narrow(run: Run, wanted: Callable[[Case], bool]) -> tuple[dict[str, list[str]], list[str]]:
+    """The wanted cases per target, and the targets that have to run whole."""
+    only: dict[str, list[str]] = {}
+    whole: dict[str, None] = {}
+    for case in filter(wanted, run.cases()):
+        if not case.outside:
+            only.setdefault(case.target, []).append(case.name)
+        elif "<setUp" not in case.name:  # Its blocked cases run it again.
+            whole[case.target] = None
+    return {t: cases for t, cases in only.items() if t not in whole}, list(whole)
+
+
+def unfinished(run: Run) -> Choice:
+    only, whole = _narrow(run, lambda case: case.verdict == Verdict.NOT_RUN)
+    open_targets = {*only, *whole}
+    finished = [target for target in run.targets if target not in open_targets]
+    return Choice(run.header.selection, only, finished, from_root=True)
+
+
+def failed(run: Run) -> Choice:
+    only, whole = _narrow(run, lambda case: case.verdict.is_bad)
+    if not (only or whole):
+        raise UsageError(
+            f"nothing failed in the last run, {run.header.id}", "Leave out --last-failed."
+        )
+    return Choice([*only, *whole], only, from_root=True)
+
+
+def check_same_subject(run: Run, backend: str, wheels: Sequence[Wheel]) -> None:
+    """One record must not mix the verdicts of different code."""
+    then, now = ({wheel.sha256 for wheel in each} for each in (run.header.wheels, wheels))
+    if then != now or backend != run.header.backend:
+        names = ", ".join(f"{w.filename} ({w.sha256[:12]})" for w in run.header.wheels)
+        raise UsageError(
+            f"the run tested {names or 'installed packages'} on {run.header.backend}, "
+            "and that is not what would be tested now",
+            "Name the same wheels with --wheels, or start a new run with --last-failed.",
+        )

@@ -1,0 +1,56 @@
+"""Reports the rules that did nothing: cases that were named and not found, and stale issues."""
+
+from collections.abc import Iterator, Sequence
+
+from rocm_ci import console
+from rocm_ci.errors import ExitCode, did_you_mean
+from rocm_ci.guard.config import Config
+from rocm_ci.results.record import Problem, Verdict
+from rocm_ci.results.run import Run
+from rocm_ci.testing import names
+
+_MOST_NAMED = 10
+
+
+class RuleUse:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._known: set[int] = set()
+        self._select: set[int] = set()
+        self._listed: set[str] = set()
+
+    def note(self, known: Sequence[int], select: Sequence[int], listed: Sequence[str]) -> None:
+        self._known.update(known)
+        self._select.update(select)
+        self._listed.update(listed)
+
+    def problems(self, run: Run) -> Iterator[Problem]:
+        """For a run in which every target got to list its cases."""
+        for index, rule in enumerate(self._config.select):
+            if rule.case and index not in self._select:
+                remedy = did_you_mean(rule.case, self._listed) or "A case is named Class.method."
+                message = f"there is no case {names.show(rule)}"
+                yield Problem("unknown-case", message, ExitCode.USAGE, remedy)
+        if not self._config.known:
+            return
+        unused = [names.show(r) for i, r in enumerate(self._config.known) if i not in self._known]
+        if unused:
+            message = f"{_some(unused, 'known issue')} matched no case in this run: {_list(unused)}"
+            yield Problem("known-unused", message, ExitCode.OK, "Correct or remove what is stale.")
+        mended = [
+            f"{case.target}::{case.name}"
+            for case in run.cases()
+            if case.known and case.verdict == Verdict.PASSED
+        ]
+        if mended:
+            message = f"{_some(mended, 'case')} with a known issue now passed: {_list(mended)}"
+            yield Problem("known-passes", message, ExitCode.OK, "Remove the entries if it lasts.")
+
+
+def _some(items: Sequence[str], noun: str) -> str:
+    return console.plural(len(items), noun)
+
+
+def _list(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" * (len(items) > _MOST_NAMED)
+    return ", ".join(items[:_MOST_NAMED]) + more

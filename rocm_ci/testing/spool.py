@@ -1,0 +1,75 @@
+"""The private folder through which local guards get the pool and hand over their events."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from rocm_ci import console, files
+from rocm_ci.guard.config import POOL, STREAMS, Config, Pool, announcement
+
+
+def spool_path(name: str) -> Path:
+    return files.cache_dir("spool", name)
+
+
+def encode(value: Config | Pool) -> bytes:
+    return json.dumps(asdict(value), indent=1).encode()
+
+
+def announce(spool: Path, target: str, multi: bool) -> None:
+    files.write_if_changed(Path(announcement(str(spool), target)), b"multi" * multi)
+
+
+def streams(spool: Path) -> list[Path]:
+    return list((spool / STREAMS).iterdir())
+
+
+def discard(stream: Path) -> None:
+    shutil.rmtree(stream, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def open_spool(spool: Path, pool: Pool) -> Iterator[None]:
+    """Holds the spool, empty at first, and clears away those that killed runs left."""
+    spool.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with files.locked(spool.parent / ".lock"):
+        for other in spool.parent.glob("[!.]*"):
+            with contextlib.suppress(OSError), _held(other, fcntl.LOCK_NB):
+                shutil.rmtree(other)
+    with contextlib.ExitStack() as stack:
+        _take(spool, stack)
+        stack.callback(shutil.rmtree, spool, ignore_errors=True)
+        (spool / STREAMS).mkdir()
+        pool = replace(pool, locks=pool.locks or str(spool / "locks"))
+        for folder in filter(None, [pool.locks, pool.bytecode_cache]):
+            os.makedirs(folder, exist_ok=True)
+        (spool / POOL).write_bytes(encode(pool))
+        yield
+
+
+def _take(spool: Path, stack: contextlib.ExitStack) -> None:
+    while True:
+        with files.locked(spool.parent / ".lock"), contextlib.suppress(BlockingIOError):
+            spool.mkdir(exist_ok=True)
+            stack.enter_context(_held(spool, fcntl.LOCK_NB))
+            for stale in spool.iterdir():
+                shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+            return
+        console.say("Waiting for another run in this workspace to end.")
+        with contextlib.suppress(FileNotFoundError), _held(spool, 0):
+            pass
+
+
+@contextlib.contextmanager
+def _held(folder: Path, flags: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,93 @@
+"""Puts a test run together: the wheels under test, the hardware, and a runner for them."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_ci.diagnose.classify import Classifier
+from rocm_ci.errors import UsageError
+from rocm_ci.results.record import Wheel
+from rocm_ci.testing import hardware, planning
+from rocm_ci.testing.guard_config import make_config
+from rocm_ci.testing.hardware import Hardware
+from rocm_ci.testing.planning import Choice
+from rocm_ci.testing.session import Runner
+from rocm_ci.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Prepared:
+    runner: Runner
+    machine: Hardware
+    wheels: Sequence[Wheel]
+    selection: Sequence[str]
+    classifier: Classifier
+
+
+def prepare(
+    workspace: Workspace,
+    choice: Choice,
+    wheels_dir: Path | None,
+    bazel_args: Sequence[str],
+    *,
+    dry_run: bool,
+) -> Prepared:
+    settings = workspace.settings.test
+    if settings.runner == "bazel":
+        workspace.require_bazel()
+    elif bazel_args:
+        raise UsageError(
+            "arguments after -- go to Bazel, and the direct runner has none",
+            "To pass one to each test file, use --test-arg.",
+        )
+    machine = hardware.detect(settings.backend, need_gpu=not dry_run)
+    classifier = Classifier([Path(path) for path in workspace.settings.signatures])
+    runner: Runner
+    if settings.runner == "bazel":
+        from rocm_ci.wheels import under_test
+
+        setup = under_test.prepare(
+            workspace, machine.backend, wheels_dir=wheels_dir, dry_run=dry_run
+        )
+        wheels = setup.wheels
+        config = make_config(settings, machine, wheels, classifier.sticky, setup.env)
+        runner, selection = planning.under_bazel(
+            workspace,
+            machine,
+            config,
+            choice,
+            setup.bazel,
+            setup.options,
+            bazel_args,
+            dry_run=dry_run,
+        )
+    else:
+        python, wheels = _interpreter(workspace, wheels_dir, dry_run)
+        config = make_config(settings, machine, wheels, classifier.sticky, {})
+        runner, selection = planning.direct(workspace, machine, config, choice, python)
+    return Prepared(runner, machine, wheels, selection, classifier)
+
+
+def _interpreter(
+    workspace: Workspace, wheels_dir: Path | None, dry_run: bool
+) -> tuple[str, list[Wheel]]:
+    """An environment made for the wheels if there are any to test, else the named interpreter."""
+    settings = workspace.settings.test
+    if wheels_dir:
+        from rocm_ci.wheels import environment, wheelset
+
+        wheels = wheelset.read_wheels(wheels_dir, dry_run=dry_run)
+        requirements = [*settings.requirements, *environment.matching_jax(wheels)]
+        made = environment.make_environment(
+            wheels, python=settings.python, requirements=requirements, dry_run=dry_run
+        )
+        return str(made), wheels
+    named = settings.python or "python3"
+    if not (found := shutil.which(os.path.expanduser(named))):
+        raise UsageError(
+            f"there is no interpreter {named}",
+            "Name one that has the wheels installed with --python, or the wheels with --wheels.",
+        )
+    return os.path.abspath(found), []
