@@ -1,0 +1,67 @@
+"""Runs a Bazel command: its output goes to a log, and its progress to the console."""
+
+import contextlib
+import re
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from rocm_ci import console, process
+from rocm_ci.bazel.client import Bazel
+from rocm_ci.bazel.events import Event, FileSet, TargetCompleted, follow_events
+
+_PROGRESS = re.compile(r"\[[\d,]+ / [\d,]+\]|Analyzing: |Loading: |Starting local Bazel")
+_WAITING = "Another command"
+_PLAIN_SECONDS = 15
+
+
+def invoke(bazel: Bazel, command: Sequence[str], log: TextIO) -> tuple[int, list[Event]]:
+    """Bazel's exit code and events. `command` is the command's name and then its arguments."""
+    with follow_events() as reader, _progress() as show:
+        argv = bazel.argv(command[0], *reader.options, *command[1:])
+        with process.start(argv, cwd=bazel.root, env=bazel.env, stop_signal=signal.SIGINT) as child:
+            assert child.stdout
+            for raw in child.stdout:
+                line = console.inert(raw.decode(errors="replace")).rstrip()
+                print(line, file=log, flush=True)
+                if line.startswith(_WAITING):
+                    console.say(line)
+                elif _PROGRESS.match(line):
+                    show(line)
+            return child.wait(), reader.poll()
+
+
+def outputs(events: Sequence[Event]) -> list[Path]:
+    """The default outputs of the targets that were built."""
+    sets = {event.id: event for event in events if isinstance(event, FileSet)}
+    built = [event for event in events if isinstance(event, TargetCompleted) and event.success]
+    pending = [id for event in built for id in event.file_sets]
+    found: list[Path] = []
+    while pending:
+        if file_set := sets.pop(pending.pop(), None):
+            found += file_set.files
+            pending += file_set.file_sets
+    return sorted(set(found))
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    """One live line on a terminal, and elsewhere a plain line now and then."""
+    if console.is_interactive():
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("Building") as status:
+            yield lambda line: status.update(Text(line, no_wrap=True, overflow="ellipsis"))
+        return
+    shown = time.monotonic()
+
+    def show(line: str) -> None:
+        nonlocal shown
+        if time.monotonic() - shown > _PLAIN_SECONDS:
+            shown = time.monotonic()
+            console.say(line)
+
+    yield show

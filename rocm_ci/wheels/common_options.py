@@ -1,0 +1,112 @@
+"""What `bazel build` and `bazel test` share, so that neither drops the other's analysis."""
+
+import dataclasses
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+
+from rocm_ci import console, process, redact
+from rocm_ci.bazel.client import Bazel, find_bazel
+from rocm_ci.config.build import Backend
+from rocm_ci.errors import UsageError
+from rocm_ci.wheels.environment import make_environment
+from rocm_ci.wheels.interpreter import is_version
+from rocm_ci.workspace import Workspace
+
+RUNNING_VERSION = f"3.{sys.version_info.minor}"
+_REPORT_VERSION = "import sys; print(f'3.{sys.version_info[1]}' + 't' * ('t' in sys.abiflags))"
+
+
+def workspace_bazel(workspace: Workspace, named: str, *, dry_run: bool) -> Bazel:
+    workspace.require_bazel()
+    build = workspace.settings.build
+    startup = [f"--output_base={build.output_base}"] if build.output_base else []
+    startup += build.startup_options
+    if (leftover := workspace.root / ".jax_configure.bazelrc").exists():
+        console.warn(
+            f"{leftover}, from a run of build.py by hand, applies too. Remove it if stale."
+        )
+    return find_bazel(workspace.root, named, startup=startup, dry_run=dry_run)
+
+
+def rocm_bazelrcs(workspace: Workspace) -> list[str]:
+    names = workspace.settings.build.tree.rocm_bazelrcs
+    return [name for name in names if (workspace.root / name).is_file()]
+
+
+def with_bazelrcs(bazel: Bazel, bazelrcs: Sequence[str]) -> Bazel:
+    """Unlike other startup options, these do not restart the server."""
+    options = [f"--bazelrc={name}" for name in bazelrcs]
+    return dataclasses.replace(bazel, startup=(*options, *bazel.startup))
+
+
+def common_options(workspace: Workspace) -> list[str]:
+    """The last options of every build and test. Those for remote execution belong here."""
+    build = workspace.settings.build
+    redact.register_arguments(list(build.bazel_options))
+    caches = {"--disk_cache": build.disk_cache, "--remote_cache": build.remote_cache}
+    return [
+        # It would print the credentials in rc files.
+        "--noannounce_rc",
+        *build.tree.prebuilt_options,
+        *(f"{option}={value}" for option, value in caches.items() if value),
+        *build.bazel_options,
+    ]
+
+
+def words(lists: Sequence[str]) -> list[str]:
+    """The items of lists that were typed with commas, semicolons or spaces."""
+    return list(dict.fromkeys(re.findall(r"[^\s,;]+", " ".join(lists).lower())))
+
+
+def for_backend(lists: Mapping[Backend, Sequence[str]], backend: str) -> Sequence[str]:
+    return next((items for key, items in lists.items() if key == backend), ())
+
+
+def python_versions(workspace: Workspace) -> list[str]:
+    typed = words(workspace.settings.build.python_versions)
+    return list(dict.fromkeys(map(python_version, typed)))
+
+
+def python_version(text: str) -> str:
+    """A version as JAX spells it: 3.12, or 3.13-ft for a free-threaded Python."""
+    if not (match := re.fullmatch(r"(?:python|py|cp)?3\.?(\d\d)(?:\.\d+)?(t|-ft)?", text)):
+        raise UsageError(f"{text} is not a Python version", "Write it as 3.12 or 3.13-ft.")
+    return f"3.{match[1]}{'-ft' if match[2] else ''}"
+
+
+def named_version(workspace: Workspace) -> str:
+    """The version of the Python that `--python` names, if it names one."""
+    named = workspace.settings.test.python
+    if named and not is_version(named):
+        named = (
+            process.run([_executable(named), "-I", "-c", _REPORT_VERSION]).stdout.strip() or named
+        )
+    return python_version(named) if named else ""
+
+
+def host_python(workspace: Workspace, version: str, backend: str, *, dry_run: bool) -> str:
+    """The interpreter for a tree that lists `python_packages`; empty for one that has its own."""
+    build, named = workspace.settings.build, workspace.settings.test.python
+    if not build.python_packages:
+        return ""
+    if named and not is_version(named):
+        return _executable(named)
+    packages = [*build.python_packages, *for_backend(build.backend_packages, backend)]
+    python = version.replace("-ft", "t")
+    return str(make_environment([], python=python, requirements=packages, dry_run=dry_run))
+
+
+def host_python_options(python: str) -> list[str]:
+    return [f"--repo_env=TEST_PYTHON_BIN_PATH={python}"] if python else []
+
+
+def _executable(named: str) -> str:
+    if not (found := shutil.which(os.path.expanduser(named))):
+        raise UsageError(
+            f"there is no Python at {named}", "Name a Python executable, or a version such as 3.12."
+        )
+    # Resolving its link would leave its virtual environment behind.
+    return os.path.abspath(found)

@@ -1,0 +1,75 @@
+"""The record of a workspace's last build, which tells `test` its wheels and configuration."""
+
+import contextlib
+import fcntl
+from collections.abc import Iterator
+
+import msgspec
+
+from rocm_ci import console, files
+from rocm_ci.errors import UsageError
+from rocm_ci.results.record import Wheel
+from rocm_ci.workspace import Workspace
+
+FORMAT = 1
+_RECORD = "build.json"
+_LOCK = "build.lock"
+
+
+class Configuration(msgspec.Struct, frozen=True):
+    """How Bazel was configured for one Python version. It holds no credentials."""
+
+    python_version: str
+    #: Relative to the workspace.
+    bazelrcs: list[str]
+    options: list[str]
+    #: Whether ROCm's configs are among them.
+    rocm: bool
+    #: The interpreter that `--python` named, for a tree that has none of its own.
+    python: str = ""
+
+
+class LastBuild(msgspec.Struct, frozen=True):
+    format: int
+    #: False from the start of a build until its wheels are in place.
+    finished: bool
+    folder: str
+    wheels: list[Wheel]
+    configurations: list[Configuration]
+    #: Those that were named, if any.
+    bazel: str = ""
+    clang: str = ""
+    rocm_path: str = ""
+
+
+def read_last_build(workspace: Workspace) -> LastBuild | None:
+    path = workspace.state / _RECORD
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=LastBuild)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError:
+        record = None
+    if record is None or record.format != FORMAT:
+        raise UsageError(
+            f"{path} is damaged or from another version of rocm_ci", "Run `rocm_ci build` again."
+        )
+    return record
+
+
+def write_last_build(workspace: Workspace, record: LastBuild) -> None:
+    content = msgspec.json.format(msgspec.json.encode(record))
+    files.write_if_changed(workspace.make_state() / _RECORD, content)
+
+
+@contextlib.contextmanager
+def build_lock(workspace: Workspace) -> Iterator[None]:
+    """Held while a build runs, and while a test run picks its wheels."""
+    path = workspace.make_state() / _LOCK
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.say("Waiting for another rocm_ci command in this workspace.")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,92 @@
+"""Unpacks wheels into a Bazel repository that is named by their content.
+
+Bazel notices no change in a wheel that keeps its name, but does notice a repository that moves.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_ci import files
+from rocm_ci.errors import UsageError
+from rocm_ci.results.record import Wheel
+from rocm_ci.wheels import sanitizer
+
+_FORMAT = 1
+#: Written last and touched at each use. It names the ASan runtime, if the wheels need one.
+_READY = "ready"
+_KEEP = 4
+_IDLE_SECONDS = 24 * 3600
+_DATA_FOLDER = re.compile(r"^[^/]+\.data/(?:pure|plat)lib/")
+
+
+@dataclass(frozen=True)
+class Staged:
+    repository: Path
+    asan_runtime: str
+
+
+def stage(wheels: Sequence[Wheel], extra_files: Mapping[str, str], *, dry_run: bool) -> Staged:
+    identity = repr([_FORMAT, sorted(w.sha256 for w in wheels), sorted(extra_files.items())])
+    folder = files.cache_dir("staged", hashlib.sha256(identity.encode()).hexdigest()[:20])
+    repository, ready = folder / "repository", folder / _READY
+    if not dry_run:
+        with files.locked(folder.with_suffix(".lock")):
+            if not ready.exists():
+                _fill(repository, wheels, extra_files, ready)
+                _prune(folder.parent)
+            ready.touch()
+    return Staged(repository, ready.read_text() if ready.exists() else "")
+
+
+def _fill(
+    repository: Path, wheels: Sequence[Wheel], extra_files: Mapping[str, str], ready: Path
+) -> None:
+    shutil.rmtree(repository, ignore_errors=True)
+    try:
+        needed = {name for wheel in wheels for name in _unpack(wheel, repository / "site-packages")}
+    except BaseException:
+        shutil.rmtree(repository.parent, ignore_errors=True)
+        raise
+    for name, text in {"WORKSPACE": "", **extra_files}.items():
+        (repository / name).write_text(text)
+    files.write_if_changed(ready, sanitizer.runtime_among(needed).encode())
+
+
+def _unpack(wheel: Wheel, site: Path) -> set[str]:
+    """Returns the names of the libraries that the wheel's binaries need."""
+    from rocm_ci.wheels.audit.archive import open_archive
+    from rocm_ci.wheels.audit.contents import read_contents
+
+    path = Path(wheel.path)
+    with open_archive(path) as archive:
+        libraries = read_contents(archive, wheel.filename).libraries
+        for name, member in archive.members.items():
+            if member.is_dir():
+                continue
+            target = site / _DATA_FOLDER.sub("", name)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as file:
+                file.writelines(archive.chunks(member))
+            if member.external_attr >> 16 & 0o111:
+                target.chmod(0o755)
+        os.lseek(archive.descriptor, 0, os.SEEK_SET)
+        with open(archive.descriptor, "rb", closefd=False) as unpacked:
+            if hashlib.file_digest(unpacked, "sha256").hexdigest() != wheel.sha256:
+                raise UsageError(f"{path} changed as it was read", "Let its build finish first.")
+    return {name for library in libraries for name in library.linkage.needed}
+
+
+def _prune(cache: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # Another process is pruning.
+        by_use = sorted((ready.stat().st_mtime, ready) for ready in cache.glob(f"*/{_READY}"))
+        idle = [ready for used, ready in by_use[:-_KEEP] if used < time.time() - _IDLE_SECONDS]
+        for ready in idle:
+            ready.unlink()
+            shutil.rmtree(ready.parent, ignore_errors=True)
