@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, overload
 
 from rocm_ci.errors import UsageError
 from rocm_ci.rocm.sysroot import system_path
@@ -34,6 +34,10 @@ class Install:
         return f"ROCm {self.version or 'of unknown version'} ({self.layout}) in {self.root}"
 
 
+@overload
+def find_install(path: Path) -> Install: ...
+@overload
+def find_install(path: Path | None = None) -> Install | None: ...
 def find_install(path: Path | None = None) -> Install | None:
     """The install at `path`, which must be one, or else the first that this machine has."""
     if path is None:
@@ -47,10 +51,11 @@ def find_install(path: Path | None = None) -> Install | None:
     )
 
 
-def all_installs() -> list[Install]:
-    """Every install in the usual places, the preferred one first."""
+def all_installs(*sites: Path) -> list[Install]:
+    """Every install in these site-packages folders and in the usual places, in that order."""
     found: dict[Path, Install] = {}
-    for install in _installs():
+    beside = [_recognise(folder) for site in sites for folder in (site, site / "rocm")]
+    for install in [*filter(None, beside), *_installs()]:
         found.setdefault(install.root.resolve(), install)
     return list(found.values())
 
@@ -114,7 +119,7 @@ def _tree(root: Path) -> Install | None:
     if (lib / SYSDEPS).is_dir() or (root / "share/therock").is_dir():
         version = _version(root) or _version(lib.resolve().parent)
         return Install(root, version, "therock", (lib, lib / SYSDEPS), site)
-    if (root / ".info/version").is_file():
+    if (root / ".info/version").is_file() or any(lib.glob("libamdhip64.so*")):
         return Install(root, _version(root), "classic", (lib,), site)
     return None
 

@@ -77,7 +77,7 @@ class Archive:
             piece = next(pieces, b"") if inflater.needs_input else None
             try:
                 inflated = inflater.decompress(piece or b"", CHUNK - len(chunk))
-            except igzip_lib.IsalError:
+            except isal_zlib.error:
                 raise self._damaged(member, "does not decompress") from None
             if piece == b"" and not inflated:
                 break

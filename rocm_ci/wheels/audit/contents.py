@@ -187,8 +187,7 @@ class _Scan:
         for index, (chunk, following) in enumerate(pairs):
             if min(index, last - index) < _KEPT_CHUNKS or index in wanted:
                 self.kept[index] = chunk
-            # Searching every byte of a large library would take as long as decompressing it.
-            self.targets |= offload.targets_in(chunk, following, aligned=last >= _KEPT_CHUNKS)
+            self.targets |= offload.targets_in(chunk, following, self.member.file_size)
             yield chunk
 
     def read(self, offset: int, size: int) -> bytes:

@@ -1,15 +1,18 @@
 """The gfx targets in clang's offload bundles, and which GPUs they serve."""
 
+import itertools
 import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"
 _COMPRESSED_HEADER = {1: 20, 2: 24, 3: 32}
 _ZLIB = 0
 _ALIGNMENT = 4096
+_LARGE = 16 << 20
 #: A bundle starts with its list of targets. zstd needs a whole block, up to 128 KB, to give it.
 _LOOKAHEAD = 132 << 10
 _LIST_SIZE = 16 << 10
@@ -28,17 +31,27 @@ _GENERIC = {
 }
 
 
-def targets_in(chunk: bytes, following: bytes, *, aligned: bool) -> set[str]:
+def targets_in(chunk: bytes, following: bytes, library_size: int) -> set[str]:
     """The targets of the bundles that start in `chunk`, a part of a library.
 
-    clang starts each bundle on a page. With `aligned`, only those places are looked at.
+    clang starts each bundle on a page. In a large library only those places are looked at, since
+    searching all of it would take as long as decompressing it.
     """
     found: set[str] = set()
-    starts = _page_starts(chunk) if aligned else _all_starts(chunk)
+    starts = _page_starts(chunk) if library_size > _LARGE else _all_starts(chunk)
     for start in starts:
         bundle = chunk[start : start + _LOOKAHEAD]
         bundle += following[: _LOOKAHEAD - len(bundle)]
         found.update(_targets(_decompress(bundle) if bundle.startswith(_COMPRESSED) else bundle))
+    return found
+
+
+def targets_in_file(library: Path) -> set[str]:
+    found: set[str] = set()
+    with library.open("rb") as file:
+        chunks = itertools.chain(iter(lambda: file.read(1 << 20), b""), [b""])
+        for chunk, following in itertools.pairwise(chunks):
+            found |= targets_in(chunk, following, library.stat().st_size)
     return found
 
 

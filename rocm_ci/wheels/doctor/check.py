@@ -1,0 +1,19 @@
+"""One line of the doctor's report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+#: `absent` is something that this machine lacks and can do without.
+Status = Literal["ok", "absent", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    message: str
+    remedy: str = ""
+
+
+def gigabytes(size: int) -> str:
+    return f"{size / (1 << 30):,.1f} GB"

@@ -1,0 +1,88 @@
+"""Checks the ROCm installs, the GPUs and our access to them."""
+
+import grp
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rocm_ci.errors import UsageError
+from rocm_ci.rocm import gpus
+from rocm_ci.rocm.installs import Install, find_install
+from rocm_ci.rocm.sysroot import system_path
+from rocm_ci.wheels.doctor.check import Check, Status, gigabytes
+
+_VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_PASS_DEVICES = "Start the container with `--device=/dev/kfd --device=/dev/dri`."
+#: Docker's default, at which JAX itself warns.
+_SMALL_SHM = 64 << 20
+
+
+def check_installs(installs: Sequence[Install], required: bool) -> Iterator[Check]:
+    if named := os.environ.get("ROCM_PATH"):
+        try:
+            find_install(Path(named))
+        except UsageError as error:
+            yield Check("rocm", "error", f"ROCM_PATH is wrong: {error.message}", error.remedy)
+    if not installs:
+        remedy = "To build or test for AMD GPUs, install ROCm, or set ROCM_PATH to where it is."
+        yield Check("rocm", "error" if required else "absent", "no install found", remedy)
+    for install in installs:
+        if any(any(folder.glob("libamdhip64.so*")) for folder in install.library_folders):
+            yield Check("rocm", "ok", str(install))
+        else:
+            remedy = "Install its HIP runtime package, or remove what is left of it."
+            yield Check("rocm", "warning", f"{install} has no libamdhip64", remedy)
+
+
+def check_gpus(visible: Sequence[gpus.Gpu], backend: str) -> Iterator[Check]:
+    for gpu in visible:
+        yield Check("gpu", "ok", f"{gpu.selector}: {gpu.name}, {gigabytes(gpu.memory)}")
+    if backend == "cuda":
+        if not visible:
+            remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+            yield Check("gpu", "error", "no NVIDIA GPU is visible", remedy)
+        return
+    lacking: Status = "error" if backend == "rocm" else "absent"
+    if not (nodes := gpus.amd_nodes()):
+        remedy = "To test on one, load the driver (`modprobe amdgpu`). Tests also run on the CPU."
+        yield Check("gpu", lacking, "the kernel lists no AMD GPU", remedy)
+        return
+    # A container may see its host's GPUs, and be given only some or none.
+    present = [node.render_device for node in nodes if node.render_device.exists()]
+    kfd = system_path(gpus.KFD)
+    if not kfd.exists() or not present:
+        absent = gpus.KFD if present else "/dev/dri/renderD*"
+        message = f"the kernel lists an AMD GPU, but there is no {absent}"
+        yield Check("gpu", "error" if backend == "rocm" else "warning", message, _PASS_DEVICES)
+        return
+    denied = [device for device in (kfd, *present) if not gpus.can_open(device)]
+    for device in denied:
+        status: Status = "warning" if visible or backend == "cpu" else "error"
+        yield Check("device", status, f"{device} cannot be opened", _access_remedy(device))
+    if not visible and not denied:
+        values = " and ".join(f"{n}={os.environ[n]!r}" for n in _VISIBILITY if n in os.environ)
+        remedy = (
+            "Unset or correct them. HIP_VISIBLE_DEVICES, or else CUDA_VISIBLE_DEVICES, counts "
+            "from 0 among the GPUs that ROCR_VISIBLE_DEVICES leaves."
+        )
+        status = "absent" if backend == "cpu" else "error"
+        yield Check("gpu", status, f"no GPU is left by {values}", remedy)
+    shm = system_path("/dev/shm")
+    if len(visible) > 1 and shm.is_dir() and shutil.disk_usage(shm).total <= _SMALL_SHM:
+        message = "/dev/shm is too small for RCCL on several GPUs"
+        yield Check("device", "warning", message, "Start the container with `--shm-size=64g`.")
+
+
+def _access_remedy(device: Path) -> str:
+    if os.access(device, os.R_OK | os.W_OK):
+        return f"Its permissions allow it, so a device rule or the driver refuses. {_PASS_DEVICES}"
+    number = device.stat().st_gid
+    try:
+        group = grp.getgrgid(number).gr_name
+    except KeyError:
+        group = str(number)
+    return (
+        f"Join its group (`sudo usermod -aG {group} $USER`) and log in again, "
+        f"or start the container with `--group-add {number}`."
+    )
