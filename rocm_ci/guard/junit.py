@@ -5,6 +5,7 @@ A case here is anything with the attributes of the run record's `Case`.
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,6 +40,9 @@ def _escape(match: re.Match[str]) -> str:
 
 def _attribute(value: str) -> str:
     return _IN_ATTRIBUTE.sub(_escape, value)
+
+
+_classname = functools.lru_cache(maxsize=64)(_attribute)
 
 
 def _element(tag: str, text: str, attributes: str = "") -> str:
@@ -89,13 +93,11 @@ def _details(case: Any) -> str:
 
 
 def case_element(case: Any, classname: str, name: str) -> str:
-    start = (
-        f'<testcase classname="{_attribute(classname)}" name="{_attribute(name)}"'
-        f' time="{case.seconds:.3f}"'
-    )
-    tag = _tag(case)
-    if not (tag or case.others or case.output):
+    name = name if name.isidentifier() else _attribute(name)
+    start = f'<testcase classname="{_classname(classname)}" name="{name}" time="{case.seconds:.3f}"'
+    if case.verdict == "passed" and not (case.others or case.output):
         return start + "/>\n"
+    tag = _tag(case)
     children = [_element(tag, _details(case), _type_and_message(case))] if tag else []
     for attempt in case.others:
         if (outcome := _tag(attempt)) in ("failure", "error"):
@@ -120,7 +122,7 @@ class Totals:
         self.failures += tags.count("failure")
         self.errors += tags.count("error")
         self.skipped += tags.count("skipped")
-        self.seconds += sum(case.seconds for case in cases)
+        self.seconds += sum([case.seconds for case in cases])
 
     def attributes(self, name: str) -> str:
         return (

@@ -34,6 +34,7 @@ COUNT_NAMES = {
     "expected": "failed as expected",
     "skipped": "skipped",
 }
+_BAD = frozenset(verdict for verdict in Verdict if verdict.is_bad)
 # A number, but not the digits of a name such as float32 or gfx942.
 _NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|\d[\d.]*(?:e[-+]?\d+)?)")
 
@@ -138,19 +139,17 @@ class Summary:
         ]
 
     def add(self, suite: Suite) -> None:
-        tally = Tally(suite.cases)
-        totals = [self.tally, self.jobs.setdefault(suite.job, Tally())]
-        for total in totals:
-            total.verdicts += tally.verdicts
-            total.flaky += tally.flaky
-            total.cached += tally.cached
-        self.case_seconds += sum(case.seconds for case in suite.cases)
-        if not (tally.exit_code or tally.flaky):
-            return
-        fine = {verdict for verdict in Verdict if not verdict.is_bad}
-        for case in suite.cases:
-            if case.verdict in fine and not case.others:
-                continue
+        cases = suite.cases
+        notable = [case for case in cases if case.verdict in _BAD or case.others]
+        # This is `Tally.add` for a whole suite at once, which is several times as fast.
+        verdicts = Counter([case.verdict for case in cases])
+        cached = sum([case.cached for case in cases])
+        for tally in (self.tally, self.jobs.setdefault(suite.job, Tally())):
+            tally.verdicts.update(verdicts)
+            tally.flaky += sum(case.flaky for case in notable)
+            tally.cached += cached
+        self.case_seconds += sum([case.seconds for case in cases])
+        for case in notable:
             if case.verdict.is_crash:
                 self.crashes.append(Finding(case, suite.run, suite.job))
                 continue

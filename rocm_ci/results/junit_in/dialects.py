@@ -58,6 +58,9 @@ def own_cases(suite: RawSuite, notes: Notes) -> list[JUnitCase]:
 
 def method_in(test_id: str) -> str:
     """Without the parameters or the subtest that absltest puts after a space."""
+    word, _, rest = test_id.partition(" ")
+    if not rest or (rest[0] in "([" and word.isidentifier()):
+        return word
     for suffix in islice(_SUFFIX.finditer(test_id), 50):
         name = test_id[: suffix.start()]
         if name.count("(") + name.count("[") <= name.count(")") + name.count("]"):
@@ -73,15 +76,20 @@ def absltest_cases(suite: RawSuite, target: str) -> list[JUnitCase]:
         for case in cases:
             if case.classname.partition(".")[0] == _MAIN:
                 case.classname = package + case.classname.removeprefix(_MAIN)
-    if not any(" " in case.method or case.method in _FIXTURES for case in cases):
-        return cases
-    families: dict[tuple[str, str], list[tuple[str, JUnitCase]]] = {}
-    for (attributes, _), case in zip(suite.rows, cases, strict=True):
+    for case in cases:
         if case.method in _FIXTURES:
             _rename(case, f"<{case.method}>")
             case.outside = True
-        key = case.classname, method_in(case.method) if " " in case.method else case.method
-        families.setdefault(key, []).append((attributes.get("timestamp", ""), case))
+    methods = [method_in(case.method) if " " in case.method else case.method for case in cases]
+    if len(set(methods)) == len(methods):
+        for case, method in zip(cases, methods, strict=True):
+            if method != case.method:
+                _rename(case, method)
+        return cases
+    families: dict[tuple[str, str], list[tuple[str, JUnitCase]]] = {}
+    for (attributes, _), case, method in zip(suite.rows, cases, methods, strict=True):
+        stamp = attributes.get("timestamp", "")
+        families.setdefault((case.classname, method), []).append((stamp, case))
     return [case for (_, method), family in families.items() for case in _fold(method, family)]
 
 

@@ -56,7 +56,7 @@ def read_story(lines: Iterable[str], target: str, known: Container[str] = ()) ->
             ending.add(line)
             continue
         word = status[1].strip()
-        test_id, _, reason = status[2].rpartition(" - ") if word == "SKIPPED" else ("", "", "")
+        test_id, _, reason = status[2].partition(" - ") if word == "SKIPPED" else ("", "", "")
         name = method_in((test_id or status[2]).rstrip())
         if word != "RUN":
             message = redact(reason) if test_id else ""

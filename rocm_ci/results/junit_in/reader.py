@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Item = Suite | Problem
 
 _EXCERPT = 20_000
+_CRASHES = frozenset(verdict for verdict in Verdict if verdict.is_crash)
 _SIGNAL = re.compile(r"\bSIG[A-Z]+\b")
 # Bazel reports death by a signal as a shell does, and its own timeout as SIGALRM.
 _BY_EXIT_MESSAGE = {f"exited with error code {128 + each}": each.name for each in signal.Signals}
@@ -95,7 +96,7 @@ class Reader:
         yield from _unlisted(raw, cases, source)
         targets: dict[str, list[Case]] = {}
         for case in cases:
-            if case.verdict != Verdict.PASSED and case.verdict.is_crash and not case.cause:
+            if case.verdict in _CRASHES and not case.cause:
                 self._explain(case)
             targets.setdefault(case.target, []).append(case)
         for target, members in targets.items():

@@ -22,7 +22,8 @@ _BY_STATUS = {
     **dict.fromkeys(["notrun", "suppressed", "skipped", "disabled", "ignored"], Verdict.SKIPPED),
     **dict.fromkeys(["fail", "failed", "failure", "error", "errored"], Verdict.FAILED),
 }
-_PLAIN_STATUS = (None, "run", "completed")
+# Looking a member up on its enum is slow enough to matter once per row.
+_PASSED = Verdict.PASSED
 _RERUNS = ("rerunFailure", "rerunError", "flakyFailure", "flakyError")
 _XDIST_CRASH = re.compile(r"worker '\w+' crashed while running")
 _PYTHON_CLASS = re.compile(r"<class '(?:[\w.]*\.)?(\w+)'>")
@@ -44,11 +45,11 @@ def read_row(row: Row, target: str, owner: str) -> JUnitCase:
     attributes, parts = row
     get = attributes.get
     method = get("name", "")
-    case = JUnitCase(target, owner + method, Verdict.PASSED, seconds_in(get("time", "0")))
+    case = JUnitCase(target, owner + method, _PASSED, seconds_in(get("time", "0")))
     case.classname, case.method = get("classname", ""), method
-    for status in (get("result"), get("status")):
-        if status not in _PLAIN_STATUS:
-            case.verdict = _BY_STATUS.get(str(status).lower(), case.verdict)
+    if get("status", "run") != "run" or get("result", "completed") != "completed":
+        for status in (get("result", ""), get("status", "")):
+            case.verdict = _BY_STATUS.get(status.lower(), case.verdict)
     return _with_parts(case, parts) if parts else case
 
 

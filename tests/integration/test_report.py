@@ -1,0 +1,100 @@
+import json
+
+import pytest
+
+from rocm_ci.results import folder
+from rocm_ci.results.record import Loaded, Machine, Problem
+from tests.support.cli import rocm_ci
+from tests.support.results import FAULT, TARGET, case, make_run, summarise
+
+
+def names(entries):
+    return sorted(entry["name"] for entry in entries)
+
+
+def test_the_latest_run_by_default_and_a_dry_run_writes_nothing(tmp_path):
+    state = tmp_path / ".rocm_ci"
+    run = make_run(state / "runs/one", case("T.a"), case("T.b", "crashed"))
+    folder.point_latest(state, run.folder)
+    outputs = ["--junit", "out/j.xml", "--html", "out/r.html", "--pytest-json", "out/p.json"]
+    assert "Would write" in rocm_ci("report", *outputs, "--dry-run", cwd=tmp_path, expect=3).stderr
+    assert not (tmp_path / "out").exists()
+    document = rocm_ci("report", "one", *outputs, "--json", cwd=tmp_path, expect=3).json
+    assert (document["counts"]["total"], document["exit_code"]) == (2, 3)
+    assert document["crashes"][0]["repro"] == f"rocm_ci repro .rocm_ci/runs/one {TARGET}::T.b"
+    assert summarise(tmp_path / "out/j.xml").tally.counts == document["counts"]
+    assert json.loads((tmp_path / "out/p.json").read_text())["summary"]["failed"] == 1
+    assert "<h1>Crashed</h1>" in (tmp_path / "out/r.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "there is no run"),
+        (["absent.xml"], "absent.xml does not exist"),
+        (["."], "holds no run and no JUnit file"),
+        (["notes.txt"], "notes.txt is not JUnit"),
+        (["notes.txt", "--only-new"], "needs a base"),
+        (["notes.txt", "--html", "notes.txt"], "both read and written"),
+    ],
+)
+def test_bad_input(tmp_path, arguments, message):
+    (tmp_path / "notes.txt").write_text("some notes\n")
+    assert message in rocm_ci("report", *arguments, cwd=tmp_path, expect=2).stderr
+    assert (tmp_path / "notes.txt").read_text() == "some notes\n"
+
+
+def test_against_a_base(tmp_path):
+    other = type(FAULT)("xla-fatal", "beef")
+    pairs = {
+        "still": ("failed", "failed"),
+        "still_crashes": ("crashed", "crashed"),
+        "broke": ("passed", "failed"),
+        "worse": ("failed", "crashed"),
+        "unknown_before": ("not-run", "failed"),
+        "mended": ("crashed", "passed"),
+        "hidden": ("failed", "skipped"),
+    }
+    base = [case(name, before) for name, (before, _) in pairs.items()]
+    base += [case("gone"), case("<exit>", "crashed", outside=True), case("other", "crashed")]
+    now = [case(name, after) for name, (_, after) in pairs.items()]
+    make_run(tmp_path / "base", *base)
+    make_run(tmp_path / "now", *now, case("added", "failed"), case("other", "crashed", cause=other))
+    result = rocm_ci(
+        "report", "now", "--against=base", "--only-new", "--json", cwd=tmp_path, expect=3
+    )
+    changes = result.json["changes"]
+    assert changes.pop("base") == "base"
+    assert {kind: names(entries) for kind, entries in changes.items()} == {
+        "new_crashes": ["other", "worse"],
+        "new_failures": ["added", "broke", "unknown_before"],
+        "fixed": ["<exit>", "mended"],
+        "newly_skipped": ["hidden"],
+        "vanished": ["gone"],
+    }
+    assert "New failures: 3 cases" in result.stderr
+
+
+def test_the_gate_passes_old_failures_but_no_problem(tmp_path):
+    make_run(tmp_path / "base", case("T.a", "crashed", target="tests/ops_test.py"))
+    make_run(tmp_path / "same", case("T.a", "crashed"))
+    make_run(tmp_path / "wrong", case("T.a", "crashed"), Problem("wrong-wheel", "wrong", 5))
+    rocm_ci("report", "same", "--against=base", cwd=tmp_path, expect=3)
+    gate = ["--against=base", "--only-new"]
+    assert "NOTHING NEW: 1 crashed" in rocm_ci("report", "same", *gate, cwd=tmp_path, expect=0).text
+    rocm_ci("report", "wrong", *gate, cwd=tmp_path, expect=5)
+
+
+def test_a_matrix_shows_where_each_failure_occurs(tmp_path):
+    for side, failing in (("base", ["gfx90a"]), ("now", ["gfx90a", "gfx942"])):
+        for python, gpu in (("3.11.9", "gfx90a"), ("3.12.4", "gfx942"), ("3.12.4", "gfx950")):
+            entries = [Loaded(python), case("T.a", "failed" if gpu in failing else "passed")]
+            machine = Machine(rocm="7.2", gpus=[gpu])
+            make_run(tmp_path / side / gpu, *entries, machine=machine, id=side + gpu)
+    arguments = ["now", "now/gfx90a", "--against=base", "--junit=all.xml", "--json"]
+    result = rocm_ci("report", *arguments, cwd=tmp_path, expect=1)
+    assert f"{TARGET}::T.a [py3.11 gfx90a, py3.12 gfx942]" in result.stderr
+    assert result.json["counts"]["total"] == 3
+    assert [entry["job"] for entry in result.json["changes"]["new_failures"]] == ["py3.12 gfx942"]
+    merged = summarise(tmp_path / "all.xml")
+    assert [finding.job for finding in merged.failures] == ["py3.11 gfx90a", "py3.12 gfx942"]
