@@ -6,6 +6,7 @@ directly, after the last --config.
 """
 
 import dataclasses
+import hashlib
 import os
 import platform
 import shutil
@@ -15,11 +16,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ci import console
+from rocm_ci import console, files
 from rocm_ci.bazel.client import Bazel
 from rocm_ci.errors import UsageError
 from rocm_ci.rocm.gpus import present_targets
 from rocm_ci.rocm.installs import Install, find_install
+from rocm_ci.testing import injection
 from rocm_ci.wheels import common_options as common
 from rocm_ci.wheels import runpath, sanitizer
 from rocm_ci.wheels.audit import require_gfx_targets
@@ -30,7 +32,7 @@ from rocm_ci.workspace import STATE, Workspace
 
 CONFIGURE_RC = ".jax_configure.bazelrc"
 # A plugin's libraries lie one folder below site-packages, and the PJRT library two.
-_DEPTHS = (1, 2)
+_RUNPATH_OPTION = f"--linkopt=-Wl,-rpath,{':'.join(runpath.entries(1, 2))}"
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,7 @@ def _step(
         *flag("--rocm_amdgpu_targets", ",".join(choices.gfx_targets)),
         *flag("--clang_path", choices.clang),
         *flag("--local_xla_path", choices.xla),
+        *flag("--bazel_options", _RUNPATH_OPTION if choices.rocm_wheels else ""),
     ]
     extra_rcs = common.rocm_bazelrcs(workspace) if choices.rocm_wheels else []
     configuration = Configuration(
@@ -193,9 +196,19 @@ def _step(
     ]
     targets = [choices.tree.targets[name] for name in choices.artifacts]
     bazel = common.with_bazelrcs(bazel, configuration.bazelrcs)
-    commands = [["build", *options, *targets]]
+    commands = [["build", *_guard_options(workspace, dry_run), *options, *targets]]
     step = Step(configuration, workspace.root / folder, configure, bazel, commands)
     return _as_programs(step, workspace, choices, options, targets) if how.run_arguments else step
+
+
+def _guard_options(workspace: Workspace, dry_run: bool) -> list[str]:
+    """These do nothing in a build, but a change in either makes Bazel analyse everything again."""
+    key = hashlib.sha256(bytes(workspace.root)).hexdigest()[:16]
+    package = files.cache_dir("guard", key)
+    if not dry_run:
+        # Bazel leaves a missing folder out of the package path.
+        package.mkdir(parents=True, exist_ok=True)
+    return [*injection.options(package), f"--run_under={injection.LABEL}"]
 
 
 def _options(workspace: Workspace, choices: _Choices, defined: set[str]) -> list[str]:
@@ -218,8 +231,6 @@ def _options(workspace: Workspace, choices: _Choices, defined: set[str]) -> list
     options += [f"--repo_env={name}={value}" for name, value in version.variables.items() if value]
     if version.commit:
         options += [option.format(commit=version.commit) for option in how.commit_options]
-    if choices.rocm_wheels:
-        options.append(f"--linkopt=-Wl,-rpath,{':'.join(runpath.entries(*_DEPTHS))}")
     return options
 
 

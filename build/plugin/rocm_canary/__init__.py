@@ -11,17 +11,20 @@ import numpy as np
 library = ctypes.CDLL(str(Path(__file__).with_name("librocm_canary.so")))
 has_hip_kernel = hasattr(library, "RocmCanaryAxpyHip")
 
+
+def _register(name: str, handler: str, platform: str) -> None:
+    capsule = jax.ffi.pycapsule(library[f"RocmCanary{handler}"])  # type: ignore[no-untyped-call]
+    jax.ffi.register_ffi_target(f"RocmCanary{name}", capsule, platform=platform)
+
+
 for _name in ("Axpy", "RmsNorm", "RmsNormBackward", "Softmax", "Cumsum"):
-    _target = f"RocmCanary{_name}"
-    jax.ffi.register_ffi_target(_target, jax.ffi.pycapsule(library[_target]), platform="cpu")
+    _register(_name, _name, "cpu")
 if has_hip_kernel:
-    _handler = jax.ffi.pycapsule(library.RocmCanaryAxpyHip)
-    jax.ffi.register_ffi_target("RocmCanaryAxpy", _handler, platform="ROCM")
+    _register("Axpy", "AxpyHip", "ROCM")
 
 
 def _call(name: str, *operands: jax.Array, **attributes: Any) -> jax.Array:
-    like = jax.ShapeDtypeStruct(operands[0].shape, operands[0].dtype)
-    call = jax.ffi.ffi_call(f"RocmCanary{name}", like, vmap_method="broadcast_all")
+    call = jax.ffi.ffi_call(f"RocmCanary{name}", operands[0], vmap_method="broadcast_all")
     return call(*operands, **attributes)
 
 
