@@ -21,3 +21,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the sample data in ../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="module", params=["direct", "bazel"])
+def project(request, tmp_path_factory):
+    """A place to write suites and run them, once for each runner."""
+    from tests.support import suites
+
+    with suites.project(tmp_path_factory.mktemp(request.param), request.param) as made:
+        yield made
