@@ -17,7 +17,7 @@ from rocm_ci.errors import UsageError
 CHUNK = 1 << 20
 MAX_MEMBERS = 200_000
 MAX_BYTES = 64 << 30
-#: Real wheels expand 3 to 10 times. A wheel that unpacks to under `_SMALL` may exceed this.
+#: Real wheels expand 3 to 10 times. What unpacks to under `_SMALL` may exceed this.
 MAX_EXPANSION = 100
 _SMALL = 64 << 20
 _MAX_TEXT = 32 << 20
@@ -125,14 +125,20 @@ def _objection(members: list[ZipInfo], size: int) -> str:
             return f"has an encrypted member: {name}"
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             return f"compresses {name} with another method than deflate"
+        if reason := _expansion(member.file_size, member.compress_size):
+            return f"has a member, {name}, that {reason}"
     if sum(member.compress_size for member in members) > size:
         return "is damaged: its members overlap"
     unpacked = sum(member.file_size for member in members)
-    if unpacked > max(_SMALL, MAX_EXPANSION * size):
-        return (
-            f"would expand {unpacked // size:,} times, to {unpacked >> 20:,} MB; "
-            f"the limit on the expansion ratio is {MAX_EXPANSION}"
-        )
     if unpacked > MAX_BYTES:
         return f"would expand to {unpacked >> 30:,} GB, over the limit of {MAX_BYTES >> 30} GB"
-    return ""
+    return _expansion(unpacked, size)
+
+
+def _expansion(unpacked: int, packed: int) -> str:
+    if unpacked <= max(_SMALL, MAX_EXPANSION * packed):
+        return ""
+    return (
+        f"would expand {unpacked // max(packed, 1):,} times, to {unpacked >> 20:,} MB; "
+        f"the limit on the expansion ratio is {MAX_EXPANSION}"
+    )

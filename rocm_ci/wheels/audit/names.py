@@ -4,7 +4,8 @@ import re
 
 _SYSDEPS = re.compile(r"librocm_sysdeps_")
 _RUNTIME = re.compile(
-    r"lib(amdhip64|amd_comgr|amd_smi|hsa-|hsakmt|hiprtc|rocm[-_]|rocprof|roctracer|roctx)"
+    r"lib(amdhip64|amd_comgr|amd_smi|hsa-|hsakmt|hiprtc|rocprof|roctracer|roctx"
+    r"|rocm-(core|dbgapi|debug)|rocm_(smi|sysdeps_))"
 )
 _MATH = re.compile(
     r"lib((hip|roc)(blas|fft|rand|solver|sparse|tensor)|hipdnn|MIOpen|rccl|rocshmem|rocroller)"

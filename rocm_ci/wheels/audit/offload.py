@@ -13,6 +13,8 @@ _COMPRESSED_HEADER = {1: 20, 2: 24, 3: 32}
 _ZLIB = 0
 _ALIGNMENT = 4096
 _LARGE = 16 << 20
+#: Four times the pages in a chunk of 1 MB.
+_MAX_PER_CHUNK = 1024
 #: A bundle starts with its list of targets. zstd needs a whole block, up to 128 KB, to give it.
 _LOOKAHEAD = 132 << 10
 _LIST_SIZE = 16 << 10
@@ -39,7 +41,7 @@ def targets_in(chunk: bytes, following: bytes, library_size: int) -> set[str]:
     """
     found: set[str] = set()
     starts = _page_starts(chunk) if library_size > _LARGE else _all_starts(chunk)
-    for start in starts:
+    for start in itertools.islice(starts, _MAX_PER_CHUNK):
         bundle = chunk[start : start + _LOOKAHEAD]
         bundle += following[: _LOOKAHEAD - len(bundle)]
         found.update(_targets(_decompress(bundle) if bundle.startswith(_COMPRESSED) else bundle))
