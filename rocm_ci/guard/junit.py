@@ -39,7 +39,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def _attribute(value: str) -> str:
-    return _IN_ATTRIBUTE.sub(_escape, value)
+    return value and _IN_ATTRIBUTE.sub(_escape, value)
 
 
 _classname = functools.lru_cache(maxsize=64)(_attribute)
@@ -95,8 +95,11 @@ def _details(case: Any) -> str:
 def case_element(case: Any, classname: str, name: str) -> str:
     name = name if name.isidentifier() else _attribute(name)
     start = f'<testcase classname="{_classname(classname)}" name="{name}" time="{case.seconds:.3f}"'
-    if case.verdict == "passed" and not (case.others or case.output):
-        return start + "/>\n"
+    if not (case.others or case.output):
+        if case.verdict == "passed":
+            return start + "/>\n"
+        if case.verdict == "skipped" and not case.details:
+            return f'{start}><skipped message="{_attribute(case.message)}"/></testcase>\n'
     tag = _tag(case)
     children = [_element(tag, _details(case), _type_and_message(case))] if tag else []
     for attempt in case.others:
@@ -112,17 +115,17 @@ def case_element(case: Any, classname: str, name: str) -> str:
 class Totals:
     """The counts that a suite, or the root, states about the cases in it."""
 
-    def __init__(self) -> None:
-        self.tests = self.failures = self.errors = self.skipped = 0
-        self.seconds = 0.0
-
-    def add(self, cases: Sequence[Any]) -> None:
+    def __init__(self, cases: Sequence[Any] = ()) -> None:
         tags = [_tag(case) for case in cases if case.verdict != "passed"]
-        self.tests += len(cases)
-        self.failures += tags.count("failure")
-        self.errors += tags.count("error")
-        self.skipped += tags.count("skipped")
-        self.seconds += sum([case.seconds for case in cases])
+        self.tests = len(cases)
+        self.failures = tags.count("failure")
+        self.errors = tags.count("error")
+        self.skipped = tags.count("skipped")
+        self.seconds: float = sum([case.seconds for case in cases])
+
+    def add(self, other: Totals) -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
 
     def attributes(self, name: str) -> str:
         return (
@@ -132,10 +135,8 @@ class Totals:
 
 
 def suite_element(
-    name: str, cases: Sequence[Any], elements: Iterable[str], properties: Mapping[str, str]
+    name: str, totals: Totals, elements: Iterable[str], properties: Mapping[str, str]
 ) -> str:
-    totals = Totals()
-    totals.add(cases)
     listed = "".join(
         f'<property name="{_attribute(key)}" value="{_attribute(value)}"/>\n'
         for key, value in properties.items()
@@ -151,11 +152,10 @@ def suite_element(
 def write_report(path: str | os.PathLike[str], target: str, cases: Iterable[Any]) -> None:
     """Writes the report of one target, or of one of its shards."""
     cases = list(cases)
-    totals = Totals()
-    totals.add(cases)
+    totals = Totals(cases)
     prefix = package(target)
     elements = (case_element(case, *names(prefix, case.name)) for case in cases)
-    suite = suite_element(target, cases, elements, {})
+    suite = suite_element(target, totals, elements, {})
     with open(path, "w", encoding="utf-8") as file:
         file.write(f"{DECLARATION}<testsuites {totals.attributes(PRODUCER)}>\n")
         file.write(f"{suite}</testsuites>\n")

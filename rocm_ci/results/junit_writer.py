@@ -77,7 +77,8 @@ class JUnitWriter:
         self._file.write(f"{junit.DECLARATION}{root}\n".encode())
 
     def _write_suite(self, name: str, cases: Sequence[Case], notes: Notes) -> None:
-        self._totals.add(cases)
+        totals = junit.Totals(cases)
+        self._totals.add(totals)
         prefix = junit.package(name)
         elements = [
             junit.case_element(case, case.classname, case.method)
@@ -87,7 +88,7 @@ class JUnitWriter:
         ]
         plain = notes == Notes(FORMAT)
         properties = {} if plain else {NOTES: redact(msgspec.json.encode(notes).decode())}
-        self._file.write(redact(junit.suite_element(name, cases, elements, properties)).encode())
+        self._file.write(redact(junit.suite_element(name, totals, elements, properties)).encode())
 
 
 def is_merged(path: Path) -> bool:

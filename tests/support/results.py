@@ -14,10 +14,11 @@ FAULT = Cause(
     line="Memory access fault by GPU node-2 on address 0x7f00",
     kernel="loop_add_fusion",
     advice="Run it again with serialised kernels.",
-    stack='Current thread 0x1 (most recent call first):\n  File "/w/tests/ops_test.py", line 7 in go',
+    stack='Current thread 0x1:\n  File "/w/tests/ops_test.py", line 7 in go',
 )
 #: Text that each output has some way to misread.
-AWKWARD = '</script><img src=x onerror="document.title=1"> ]]> & ``` \x1b[2J\x00\n::error::no\n##[error]no'
+AWKWARD = '</script><img src=x onerror="document.title=1"> ]]> & ``` \x1b[2J\x00'
+    "\n::error::no\n##[error]no"
 
 
 def case(name, verdict="passed", *, target=TARGET, **fields):

@@ -70,7 +70,7 @@ def test_every_public_sample_is_covered(shared):
         f'<?xml version="1.0" encoding="windows-1252"?>{SUITE}'.encode("cp1252"),
         SUITE.replace("\n", "\r\n"),
         SUITE.replace('"', "'").replace("1.5", "1,5"),
-        f'<!DOCTYPE testsuites><!-- made by CI --><testsuites xmlns="urn:x">{SUITE}</testsuites>\n\n',
+        f'<!DOCTYPE testsuites><!-- CI --><testsuites xmlns="urn:x">{SUITE}</testsuites>\n\n',
     ],
 )
 def test_ways_to_save_a_file(tmp_path, content):

@@ -81,7 +81,7 @@ def test_junitparser_reads_it_and_the_cause_survives(tmp_path):
         "crash": ["crash"],
         "hang": ["timeout"],
         "bad": ["assertion"],
-        "skip": ["skipped"],
+        "skip": [None],
         "known": ["expected"],
         "flaky": [],
     }

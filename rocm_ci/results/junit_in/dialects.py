@@ -7,14 +7,13 @@ from itertools import islice
 from msgspec.structs import replace
 
 from rocm_ci.guard import junit
-from rocm_ci.results.junit_in.parser import RawSuite, Row
-from rocm_ci.results.junit_in.rows import read_row, worst_of
+from rocm_ci.results.junit_in.parser import RawSuite
+from rocm_ci.results.junit_in.rows import MAIN, read_rows, worst_of
 from rocm_ci.results.junit_writer import Notes
 from rocm_ci.results.record import Verdict
 from rocm_ci.results.suite import JUnitCase
 
-_MAIN = "__main__"
-_FIXTURES = ("setUpModule", "tearDownModule", "setUpClass", "tearDownClass")
+_FIXTURES = {"setUpModule", "tearDownModule", "setUpClass", "tearDownClass"}
 _SUFFIX = re.compile(r" [(\[]")
 _CLASS_START = re.compile(r"\.(?=[A-Z])")
 
@@ -29,21 +28,8 @@ def is_bazel_fallback(suite: RawSuite) -> bool:
     return len(suite.rows) == 1 and {*suite.rows[0][0]} == {"name", "status", "duration", "time"}
 
 
-@functools.lru_cache(maxsize=1024)
-def _owner(target: str, classname: str) -> str:
-    """The class, without what the target says already."""
-    for module in (junit.package(target), target, _MAIN):
-        if f"{classname}.".startswith(f"{module}."):
-            classname = classname[len(module) + 1 :]
-    return classname and f"{classname}."
-
-
-def plain_cases(rows: list[Row], target: str) -> list[JUnitCase]:
-    return [read_row(row, target, _owner(target, row[0].get("classname", ""))) for row in rows]
-
-
 def own_cases(suite: RawSuite, notes: Notes) -> list[JUnitCase]:
-    cases = plain_cases(suite.rows, suite.name)
+    cases = read_rows(suite.rows, suite.name)
     for index, case in enumerate(cases):
         case.target, case.cached = notes.target or suite.name, notes.cached
         case.outside = case.method.startswith("<")
@@ -69,17 +55,16 @@ def method_in(test_id: str) -> str:
 
 
 def absltest_cases(suite: RawSuite, target: str) -> list[JUnitCase]:
-    cases = plain_cases(suite.rows, target)
+    cases = read_rows(suite.rows, target)
     if target.startswith("//"):
         # Every file is `__main__`, and CI servers would take equal classes for one.
         package = junit.package(target)
         for case in cases:
-            if case.classname.partition(".")[0] == _MAIN:
-                case.classname = package + case.classname.removeprefix(_MAIN)
-    for case in cases:
-        if case.method in _FIXTURES:
-            _rename(case, f"<{case.method}>")
-            case.outside = True
+            if case.classname.partition(".")[0] == MAIN:
+                case.classname = package + case.classname.removeprefix(MAIN)
+    for case in [case for case in cases if case.method in _FIXTURES]:
+        _rename(case, f"<{case.method}>")
+        case.outside = True
     methods = [method_in(case.method) if " " in case.method else case.method for case in cases]
     if len(set(methods)) == len(methods):
         for case, method in zip(cases, methods, strict=True):
@@ -135,7 +120,7 @@ def pytest_cases(suite: RawSuite, label: str) -> list[JUnitCase]:
         classname = get("classname", "")
         module = classname or get("name", "")
         target = label or get("file") or (_pytest_file(module) if module else suite.name)
-        case = read_row(row, target, _owner(target, classname))
+        [case] = read_rows([row], target)
         if case.message in ("collection failure", "collection skipped"):
             case.name, case.outside = "<import>", True
         at = seen.get((classname, case.method))

@@ -66,7 +66,7 @@ class _Parser:
         # The part being read, and how many elements deep in it we are.
         self._part: tuple[str, Attributes, Clipped] = ("", {}, Clipped())
         self._depth = 0
-        self.expat = expat.ParserCreate()
+        self.expat = expat.ParserCreate(intern=None)
         self.expat.buffer_text = True
         self.expat.StartDoctypeDeclHandler = self._doctype
         self.expat.StartElementHandler = self._start

@@ -4,6 +4,8 @@ import functools
 import re
 import signal
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +17,7 @@ from rocm_ci.guard import junit
 from rocm_ci.results import junit_writer
 from rocm_ci.results.junit_in import dialects, logs
 from rocm_ci.results.junit_in.parser import CutOffError, RawSuite, parse
-from rocm_ci.results.junit_in.rows import output_in
+from rocm_ci.results.junit_in.rows import output_in, read_rows
 from rocm_ci.results.junit_writer import Notes
 from rocm_ci.results.record import Case, Problem, Verdict
 from rocm_ci.results.suite import JUnitCase, Suite
@@ -89,21 +91,21 @@ class Reader:
         elif raw.name == "pytest":
             cases = dialects.pytest_cases(raw, label)
         else:
-            cases = dialects.plain_cases(raw.rows, label or raw.name or stem)
+            cases = read_rows(raw.rows, label or raw.name or stem)
         if errors := [part for part in raw.parts if part.tag in ("error", "failure")]:
             row = ({"name": "<suite>"}, errors)
-            cases += dialects.plain_cases([row], label or raw.name or stem)
+            cases += read_rows([row], label or raw.name or stem)
         yield from _unlisted(raw, cases, source)
+        for crash in [case for case in cases if case.verdict in _CRASHES and not case.cause]:
+            self._explain(crash)
         targets: dict[str, list[Case]] = {}
-        for case in cases:
-            if case.verdict in _CRASHES and not case.cause:
-                self._explain(case)
-            targets.setdefault(case.target, []).append(case)
+        for target, neighbours in groupby(cases, attrgetter("target")):
+            targets.setdefault(target, []).extend(neighbours)
         for target, members in targets.items():
             yield Suite(target, members, job=job, source=source)
 
     def _fallback(self, raw: RawSuite, target: str, log: Path | None) -> list[JUnitCase]:
-        [case] = dialects.plain_cases(raw.rows, target)
+        [case] = read_rows(raw.rows, target)
         case.outside = True
         if case.verdict == Verdict.PASSED:
             return [case]

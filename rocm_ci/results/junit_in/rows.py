@@ -1,6 +1,7 @@
 """What one `<testcase>` says, in the terms that all dialects share."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -10,8 +11,11 @@ from rocm_ci.results.junit_in.parser import Part, Row
 from rocm_ci.results.record import Verdict
 from rocm_ci.results.suite import JUnitCase, severity
 
+#: The module of every absltest file.
+MAIN = "__main__"
+
 _MESSAGE_LIMIT = 400
-_LONGEST_CASE_SECONDS = 1e9
+_AGES = 1e9
 _BY_TYPE = {
     **{kind: Verdict(verdict) for verdict, kind in junit.ERROR_TYPES.items()},
     # These two are nextest's.
@@ -22,35 +26,48 @@ _BY_STATUS = {
     **dict.fromkeys(["notrun", "suppressed", "skipped", "disabled", "ignored"], Verdict.SKIPPED),
     **dict.fromkeys(["fail", "failed", "failure", "error", "errored"], Verdict.FAILED),
 }
-# Looking a member up on its enum is slow enough to matter once per row.
-_PASSED = Verdict.PASSED
 _RERUNS = ("rerunFailure", "rerunError", "flakyFailure", "flakyError")
 _XDIST_CRASH = re.compile(r"worker '\w+' crashed while running")
 _PYTHON_CLASS = re.compile(r"<class '(?:[\w.]*\.)?(\w+)'>")
 
 
-def seconds_in(text: str) -> float:
-    """A time that makes no sense is no reason to lose a verdict, and counts as none."""
-    if "," in text:
-        text = text.replace(",", "" if "." in text else ".")
+def _seconds_with_commas(text: str) -> float:
     try:
-        seconds = float(text)
+        return float(text.replace(",", "" if "." in text else "."))
     except ValueError:
         return 0.0
-    return seconds if 0 < seconds < _LONGEST_CASE_SECONDS else 0.0
 
 
-def read_row(row: Row, target: str, owner: str) -> JUnitCase:
-    """`owner` is what goes before the method in the case's name, with its dot."""
-    attributes, parts = row
-    get = attributes.get
-    method = get("name", "")
-    case = JUnitCase(target, owner + method, _PASSED, seconds_in(get("time", "0")))
-    case.classname, case.method = get("classname", ""), method
-    if get("status", "run") != "run" or get("result", "completed") != "completed":
-        for status in (get("result", ""), get("status", "")):
-            case.verdict = _BY_STATUS.get(status.lower(), case.verdict)
-    return _with_parts(case, parts) if parts else case
+def _owner(target: str, classname: str) -> str:
+    """What goes before the method in a case's name: the class, less what the target says."""
+    for module in (junit.package(target), target, MAIN):
+        if f"{classname}.".startswith(f"{module}."):
+            classname = classname[len(module) + 1 :]
+    return classname and f"{classname}."
+
+
+def read_rows(rows: Iterable[Row], target: str) -> list[JUnitCase]:
+    """One case per row. Most of a report's time is spent here, so a plain row calls nothing."""
+    cases = []
+    passed, classname, owner = Verdict.PASSED, "", ""
+    for attributes, parts in rows:
+        if attributes.get("classname", "") != classname:
+            classname = attributes.get("classname", "")
+            owner = _owner(target, classname)
+        try:
+            seconds = float(attributes.get("time") or 0)
+        except ValueError:
+            seconds = _seconds_with_commas(attributes["time"])
+        method = attributes.get("name", "")
+        # A time that makes no sense is no reason to lose a verdict.
+        case = JUnitCase(target, owner + method, passed, seconds if 0.0 < seconds < _AGES else 0.0)
+        case.classname = classname
+        case.method = method
+        status, result = attributes.get("status", "run"), attributes.get("result", "completed")
+        if status != "run" or result != "completed":
+            case.verdict = _BY_STATUS.get(status.lower()) or _BY_STATUS.get(result.lower(), passed)
+        cases.append(_with_parts(case, parts) if parts else case)
+    return cases
 
 
 def _with_parts(plain: JUnitCase, parts: list[Part]) -> JUnitCase:
