@@ -77,7 +77,7 @@ class Archive:
             piece = next(pieces, b"") if inflater.needs_input else None
             try:
                 inflated = inflater.decompress(piece or b"", CHUNK - len(chunk))
-            except isal_zlib.error:
+            except isal_zlib.error:  # type: ignore[misc]  # Its stub says it is an instance.
                 raise self._damaged(member, "does not decompress") from None
             if piece == b"" and not inflated:
                 break
