@@ -17,8 +17,10 @@ FAULT = Cause(
     stack='Current thread 0x1:\n  File "/w/tests/ops_test.py", line 7 in go',
 )
 #: Text that each output has some way to misread.
-AWKWARD = '</script><img src=x onerror="document.title=1"> ]]> & ``` \x1b[2J\x00'
-    "\n::error::no\n##[error]no"
+AWKWARD = (
+    '</script><img src=x onerror="document.title=1"> ]]> & ``` \x1b[2J\x00'
+    "\n::error::not a command\n##[error]nor this"
+)
 
 
 def case(name, verdict="passed", *, target=TARGET, **fields):
