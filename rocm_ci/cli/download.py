@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 @click.command("download")
 @click.argument("address", required=False, metavar="[s3://BUCKET/PREFIX]")
 @click.option(
-    "--out", type=FOLDER, help="The folder to fill. [default: dist for wheels, else a new one here]"
+    "--out", type=FOLDER, help="The folder to fill. [default: dist for wheels, else ./ID]"
 )
 @click.option(
     "--kind",
-    type=click.Choice(["run", "benchmark", "wheels"]),
+    type=click.Choice(["run", "benchmark", "comparison", "wheels"]),
     help="What to look for, where a prefix holds several kinds.",
 )
 @click.option(
@@ -67,12 +67,8 @@ def command(
             store, origin, kind, settings.wheel_python, layouts.required(settings)
         )
         index = chosen.index
-        default = {
-            "wheels": workspace.root / "dist",
-            "run": Path(index.name.lstrip(".-") or "run"),
-            "benchmark": Path(f"benchmark-{index.digest[:12]}"),
-        }
-        folder = (out or default[index.kind]).absolute()
+        dist = workspace.settings.build.out or workspace.root / "dist"
+        folder = Path(out or (dist if index.kind == "wheels" else index.name)).absolute()
         names = fetch.outdated(chosen, folder)
         fetch.check_room(chosen, folder, names)
         if not dry_run:

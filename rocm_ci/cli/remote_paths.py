@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 def local_path(text: str, workspace: "Workspace", kind: "Kind | None" = None) -> Path:
     """The path itself, or a verified copy in the cache of what an `s3://` address names.
 
-    `kind` (`run`, `benchmark` or `wheels`) chooses where a prefix holds more than one.
+    `kind` chooses where a prefix holds more than one.
     """
     if not text.lower().startswith("s3://"):
         return Path(text)

@@ -51,6 +51,10 @@ class Address:
         return other.bucket == self.bucket and other.key.startswith(self.prefix)
 
 
+def is_plain_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.+-]{0,199}", name, re.ASCII))
+
+
 def is_plain_path(path: str) -> bool:
     """Whether it serves both as a key and as a path that stays inside its folder."""
     return (

@@ -10,14 +10,14 @@ import msgspec
 from msgspec import Meta
 
 from rocm_ci.errors import InfrastructureError, UsageError
-from rocm_ci.storage.address import Address, is_plain_path
+from rocm_ci.storage.address import Address, is_plain_name, is_plain_path
 
 FORMAT = 1
 INDEX = "_FILES.json"
 SUCCESS = "_SUCCESS"
 LATEST = "LATEST"
 
-Kind = Literal["run", "benchmark", "wheels"]
+Kind = Literal["run", "benchmark", "comparison", "wheels"]
 
 
 class File(msgspec.Struct, frozen=True):
@@ -29,7 +29,7 @@ class File(msgspec.Struct, frozen=True):
 class Index(msgspec.Struct, frozen=True):
     format: int
     kind: Kind
-    #: The run's id, or else the kind.
+    #: The id of the run or measurement, or else the kind.
     name: str
     #: When the content was made, in seconds since the epoch.
     created: float
@@ -79,7 +79,7 @@ def decode(content: bytes, source: Address) -> Index:
         index = msgspec.json.decode(content, type=Index)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InfrastructureError(f"{source} is damaged: {error}", remedy) from None
-    if "/" in index.name or not is_plain_path(index.name):
+    if not is_plain_name(index.name):
         raise InfrastructureError(f"{source} has the unusable name {index.name!r}", remedy)
     for path in index.files:
         if not is_plain_path(path) or any(

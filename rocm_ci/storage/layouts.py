@@ -73,8 +73,8 @@ def arrange(payload: Payload, base: Address, settings: StorageSettings) -> Desti
         folder = _amd_logs(base, fields, payload.created)
         amd_logs.repack(payload, payload.run, fields)
         return Destination(folder, None)
-    if payload.kind == "benchmark":
-        raise UsageError("AMD's layout has no place for a benchmark result", "Use --layout plain.")
+    if payload.kind != "wheels":
+        raise UsageError(f"AMD's layout has no place for a {payload.kind}", "Use --layout plain.")
     release = _amd_release(base)
     (number,) = _variables("GITHUB_RUN_NUMBER")
     workflow = f"wheel-tests-{_checked_schedule(manifest.schedule(os.environ))}"

@@ -5,20 +5,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from rocm_ci import files
 from rocm_ci.errors import UsageError
 from rocm_ci.redact import redact
 from rocm_ci.results import folder as run_folder
 from rocm_ci.results import manifest, provenance
+from rocm_ci.results.benchmark import COMPARISON, RESULT
 from rocm_ci.results.run import Run
 from rocm_ci.storage import scrub
-from rocm_ci.storage.address import is_plain_path
+from rocm_ci.storage.address import is_plain_name, is_plain_path
 from rocm_ci.storage.index import FORMAT, INDEX, LATEST, SUCCESS, File, Index, Kind
 from rocm_ci.storage.wheel_files import check_wheel
 
-RESULT = "result.json"
-#: The file that makes a folder a run or a benchmark result.
-KEY_FILES: dict[Kind, str] = {"run": run_folder.RECORD, "benchmark": RESULT}
+#: The file that makes a folder what it is.
+KEY_FILES: dict[Kind, str] = {
+    "run": run_folder.RECORD,
+    "benchmark": RESULT,
+    "comparison": COMPARISON,
+}
 
 
 def _state(path: Path) -> tuple[int, int]:
@@ -93,15 +99,14 @@ def collect(sources: Sequence[str], state: Path, scratch: Path) -> Payload:
         raise UsageError(f"{folder} does not exist", "Name a folder, a run id or .whl files.")
     if run_folder.is_run(folder) or not folder.exists():
         return _run(run_folder.locate(folder, state), scratch)
-    if (folder / RESULT).is_file():
-        created = (folder / RESULT).stat().st_mtime
-        payload = Payload("benchmark", "benchmark", created, provenance.ci_variables(), scratch)
-        return _filled(payload, folder.resolve())
+    for kind, key_file in KEY_FILES.items():
+        if (folder / key_file).is_file():
+            return _measurement(kind, folder.resolve(), scratch)
     wheels = sorted(folder.glob("[!.]*.whl"))
     if not wheels:
         raise UsageError(
             f"{folder} is not a run, a benchmark result or a folder of wheels",
-            f"Name a folder that holds {run_folder.RECORD}, {RESULT} or .whl files.",
+            f"Name a folder that holds {run_folder.RECORD}, {RESULT}, {COMPARISON} or .whl files.",
         )
     for wheel in wheels:
         if not wheel.resolve().is_relative_to(folder.resolve()):
@@ -126,13 +131,34 @@ def _wheels(paths: list[Path], scratch: Path) -> Payload:
 def _run(folder: Path, scratch: Path) -> Payload:
     run = run_folder.read(folder)
     header = run.header
-    name = header.id if is_plain_path(header.id) and "/" not in header.id else "run"
+    name = _folder_name(header.id, "run")
     ci = provenance.without_secrets(header.ci)
     payload = _filled(Payload("run", name, header.created, ci, scratch, run), folder)
     # A killed run has none.
     if run_folder.MANIFEST not in payload.members:
         payload.add_content(run_folder.MANIFEST, manifest.encode(manifest.manifest(run)))
     return payload
+
+
+class _Identity(msgspec.Struct):
+    id: str = ""
+    created: float = 0
+
+
+def _measurement(kind: Kind, folder: Path, scratch: Path) -> Payload:
+    payload = _filled(Payload(kind, kind, 0, provenance.ci_variables(), scratch), folder)
+    path = folder / KEY_FILES[kind]
+    try:
+        identity = msgspec.json.decode(path.read_bytes(), type=_Identity)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} is damaged: {error}", "Measure again.") from None
+    payload.name = _folder_name(identity.id, kind)
+    payload.created = identity.created or path.stat().st_mtime
+    return payload
+
+
+def _folder_name(identifier: str, kind: Kind) -> str:
+    return identifier if is_plain_name(identifier) else kind
 
 
 def _filled(payload: Payload, folder: Path) -> Payload:

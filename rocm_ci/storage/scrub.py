@@ -20,7 +20,7 @@ def _masked(file: IO[bytes]) -> Iterator[tuple[str, bool]]:
     """The file's text with secrets masked, block by block, and whether the block had any."""
     rest = ""
     with io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="") as reader:
-        while block := reader.read(_BLOCK):
+        while block := reader.read(_BLOCK) + reader.readline(_BLOCK):
             text = redact(rest + block)
             yield text[:-_OVERLAP], text != rest + block
             rest = text[-_OVERLAP:]

@@ -106,7 +106,7 @@ def test_round_trip_is_byte_identical(cli, minio, bucket, tmp_path):
     assert tree(tmp_path / "run-1") == tree(run)
     assert cli("download", sent["address"], "--json").json["fetched"] == 0
     assert cli("upload", "run-1", "--to", f"s3://{bucket}/p", "--json").json["sent"] == 0
-    report = cli("report", f"s3://{bucket}/p", "--json", expect=None)
+    report = cli("report", f"s3://{bucket}/p", "--json", expect=3)
     assert report.json["counts"]["crashed"] == 1
 
 
@@ -202,6 +202,7 @@ def test_wrong_key_missing_bucket_and_dead_endpoints(cli, bucket, tmp_path):
 @pytest.mark.parametrize("layout", ["plain", "amd"])
 def test_uploads_hold_no_secret_and_nothing_from_outside(cli, amd, minio, bucket, tmp_path, layout):
     secrets = ["planted-token-123", minio_support.SECRET_KEY, "outside-content", "url-password"]
+    secrets.append("header-value")
     run = make_run(tmp_path / "source")
     (tmp_path / "private").mkdir()
     (tmp_path / "private/file").write_text(secrets[2])
@@ -211,6 +212,7 @@ def test_uploads_hold_no_secret_and_nothing_from_outside(cli, amd, minio, bucket
     os.mkfifo(run / "logs/pipe")
     (run / ".env").write_text(secrets[2])
     (run / "logs/env.log").write_text(f"{secrets[0]} {secrets[1]} https://me:{secrets[3]}@host/")
+    (run / "logs/events.txt").write_text(f'["--remote_header=x-key=Bearer {secrets[4]}"]')
     (run / f"logs/{secrets[0]}.log").touch()
     (run / "logs/trace.gz").write_bytes(gzip.compress(secrets[0].encode()))
     with zipfile.ZipFile(run / "logs/outputs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -293,9 +295,8 @@ def test_the_latest_matching_wheels_among_other_kinds(cli, send, bucket, tmp_pat
     for wheel in (pjrt(new, "2"), plugin(new, "cp313", "2")):
         os.utime(wheel, (2, 2))
     bench.mkdir()
-    (bench / "result.json").write_text("{}")
-    for source in (new, bench, old):
-        send(source)
+    (bench / "result.json").write_text('{"id": "bench-1", "created": 3}')
+    assert [send(source).parent.name for source in (new, bench, old)][1] == "bench-1"
     address = f"s3://{bucket}/p"
     assert tree(fetch.local_copy(address, SETTINGS)) == tree(bench)
     assert tree(fetch.local_copy(address, SETTINGS, "wheels")) == tree(new)
@@ -314,6 +315,9 @@ def test_bad_sources_are_refused(send, minio, bucket, tmp_path):
     wheel = pjrt(dist)
     refused(tmp_path / "absent", "does not exist")
     refused(tmp_path, "not a run, a benchmark result or a folder of wheels")
+    (tmp_path / "bench").mkdir()
+    (tmp_path / "bench/result.json").write_text('{"id": "cut')
+    refused(tmp_path / "bench", "damaged")
     refused(dist, "no wheel matches", require=("*plugin*",))
     outside = plugin(tmp_path / "outside", "cp312")
     (dist / outside.name).symlink_to(outside)

@@ -86,7 +86,7 @@ def test_wheels_for_a_python(version, tag):
 @pytest.mark.parametrize("shift", [0, 1, 7, 40])
 def test_a_secret_is_masked_across_blocks_and_other_bytes_stay(tmp_path, shift):
     redact.register("seam-spanning-secret")
-    before, after = b"x" * (scrub._BLOCK - shift), b"\xff\0\r\n\xc3\xa9"
+    before, after = b"x" * (2 * scrub._BLOCK - shift), b"\xff\0\r\n\xc3\xa9"
     (tmp_path / "in").write_bytes(before + b"seam-spanning-secret" + after)
     scrub.write_masked(tmp_path / "in", tmp_path / "out")
     assert (tmp_path / "out").read_bytes() == before + b"***" + after
