@@ -14,9 +14,9 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NAMES_A_PLACE = re.compile(r"_(?:FILE|PATH|DIR|SOCK)$", re.IGNORECASE)
-_URL_LOGIN = re.compile(r"://[^/\s@:]{0,256}:[^/\s@]{1,4096}@")
+_URL_LOGIN = re.compile(r"://[^/\s@:\"'<>]{0,256}:[^/\s@\"'<>]{1,4096}@")
 _HEADER_FLAG = re.compile(
-    r"(--(?:remote\w*|bes)_header[= ]['\"]?[\w-]+=)((?:(?:Bearer|Basic) )?[^\s'\"\\]+)"
+    r"(--(?:remote\w*|bes)_header[= ]['\"]?[\w-]+=)((?:(?:Bearer|Basic) )?[^\s'\"\\<&]+)"
 )
 _ENV_FLAG = re.compile(r"--\w+_env[= ](\w+)=(.+)", re.DOTALL)
 

@@ -53,7 +53,6 @@ def assemble(
         *base,
         *user,
         *(o for o in ours if _name(o) not in typed or o.startswith(("--sandbox_", "--test_arg"))),
-        "--noannounce_rc",
         "--nozip_undeclared_test_outputs",
         *injection.options(package),
         f"--run_under={injection.LABEL} {_wrapper(user)}".strip(),

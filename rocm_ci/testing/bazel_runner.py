@@ -28,6 +28,7 @@ from rocm_ci.testing import injection
 from rocm_ci.testing import spool as spools
 from rocm_ci.testing.collect import Collector
 
+_OUTPUTS = "test.outputs"
 _TESTS_FAILED, _NO_TESTS = 3, 4
 #: Bazel kills a test 15 s after asking it to end.
 _STOP_SECONDS = 25
@@ -158,10 +159,14 @@ class _Watcher:
 
     def _on_result(self, result: events.TestResult) -> None:
         """Bazel's own status may be worse than the guard's word only where the guard was lost."""
-        suffix = f"{OUTPUTS}/{EVENTS}"
-        found = next((p for name, p in result.files.items() if name.endswith(suffix)), None)
+        # Bazel names either the folder of undeclared outputs or each file in it.
+        folder, file = (
+            result.files.get(_OUTPUTS),
+            result.files.get(f"{_OUTPUTS}/{OUTPUTS}/{EVENTS}"),
+        )
+        found = folder / OUTPUTS if folder else file and file.parent
         cached = result.cached_locally or result.cached_remotely
-        stream = self._collector.read(found.parent, cached=cached) if found else None
+        stream = self._collector.read(found, cached=cached) if found else None
         self._red |= result.status != "PASSED"
         if stream:
             spools.discard(self._runner.spool / STREAMS / stream.id)

@@ -124,7 +124,7 @@ def under_bazel(
     ]
     config = replace(_with_choice(config, rules_for_guard, choice), spool=str(spool))
     compile_cache = config.env.get("JAX_COMPILATION_CACHE_DIR") if config.compile_cache else None
-    writable = [p for p in (str(spool), pool.locks, pool.bytecode_cache, compile_cache) if p]
+    writable = [p for p in (str(spool.parent), pool.locks, pool.bytecode_cache, compile_cache) if p]
     tags = bazel_options.tag_filters(defaults.tags, settings.tags, by_name)
     ours = [
         *([f"--test_tag_filters={','.join(tags)}"] if tags else []),

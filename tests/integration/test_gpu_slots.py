@@ -1,6 +1,7 @@
 """GPU slots, with a mock of the kernel's GPU topology. The processes are real."""
 
 import json
+from itertools import pairwise
 
 from tests.support.gpus import mock_gpus
 
@@ -40,7 +41,7 @@ def test_slots_honour_the_visible_gpus_and_give_multi_gpu_tests_theirs_alone(pro
     assert [rocr for rocr, *_ in spans].count("2,3") == 1
     for gpu in "23":
         times = sorted(span[2:] for span in spans if gpu in span[0])
-        assert all(first[1] <= second[0] for first, second in zip(times, times[1:], strict=False))
+        assert all(first[1] <= second[0] for first, second in pairwise(times))
     for target in singles:
         first, *later = [each for each in outcome.run.launches.values() if each.target == target]
         assert all(each.slot == first.slot for each in later if each.reason == "restart")
