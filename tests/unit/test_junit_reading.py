@@ -157,6 +157,12 @@ def test_a_failure_that_no_row_holds_is_not_green(tmp_path, content):
     assert summarise(write(tmp_path / "a.xml", content)).exit_code == 1
 
 
+def test_the_empty_rows_of_pytest_rerunfailures_are_attempts(tmp_path):
+    rows = '<testcase classname="m" name="a"/>' * 3
+    path = write(tmp_path / "a.xml", f'<testsuite name="pytest" tests="1">{rows}</testsuite>')
+    assert counts(summarise(path)) == {"total": 1, "passed": 1, "flaky": 1}
+
+
 def test_a_long_text_keeps_its_head_and_tail(tmp_path):
     text = "head" + "x" * 5_000_000 + "tail"
     [case] = read_cases(write(tmp_path / "a.xml", absl(("a", f"<failure>{text}</failure>"))))

@@ -38,6 +38,18 @@ MIXED = [
     case("T.flaky", "failed"),
     case("T.flaky", attempt=1),
 ]
+RERUNS = "rerunFailure rerunError flakyFailure flakyError"
+#: What Jenkins' junit-10.xsd allows: required attributes, optional ones and children.
+SCHEMA = {
+    "testsuites": ("", "name time tests failures errors", "testsuite"),
+    "testsuite": ("name tests failures errors", "time skipped", "properties testcase"),
+    "properties": ("", "", "property"),
+    "property": ("name value", "", ""),
+    "testcase": ("name", "classname time", f"skipped error failure system-out {RERUNS}"),
+    **dict.fromkeys(["skipped", "error", "failure"], ("", "type message", "")),
+    **dict.fromkeys(RERUNS.split(), ("type", "message", "stackTrace")),
+    **dict.fromkeys(["system-out", "stackTrace"], ("", "", "")),
+}
 WRONG_WHEEL = Problem("wrong-wheel", "another jaxlib was loaded", 5, "Build again.")
 
 cases = st.builds(
@@ -65,6 +77,10 @@ def test_junit_read_back_agrees_with_any_run(cases, problems, ended):
             assert summary.tally.counts == run.tally().counts
             assert summary.exit_code == run.exit_code
         root = etree.parse(path).getroot()
+        for element in root.iter():
+            required, optional, children = (set(words.split()) for words in SCHEMA[element.tag])
+            assert required <= set(element.keys()) <= required | optional
+            assert {child.tag for child in element} <= children
         red = len(root.xpath("//testcase[failure or error]"))
         assert red == int(root.get("failures")) + int(root.get("errors"))
         assert bool(red) == bool(run.exit_code)

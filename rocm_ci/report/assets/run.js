@@ -199,7 +199,7 @@ function failures() {
   if (!groups.length) return;
   section("failures", "Failures",
     `${count(groups.flat().length, "case")}, ${count(groups.length, "message")}`,
-    paged(groups, (group) => messageCard("failed", group, groups.length === 1), 20));
+    paged(groups, (group) => messageCard("failed", group, groups.length === 1), 10));
 }
 
 function flaky() {
@@ -228,7 +228,8 @@ function matrix() {
 function lanes(launches) {
   const result = [];
   for (const launch of launches.sort((a, b) => a.start - b.start)) {
-    const free = result.find((lane) => lane.at(-1).start + lane.at(-1).seconds <= launch.start + 0.05);
+    const hasEnded = (last) => last.start + last.seconds <= launch.start + 0.05;
+    const free = result.find((lane) => hasEnded(lane.at(-1)));
     if (free) free.push(launch);
     else result.push([launch]);
   }
@@ -240,7 +241,8 @@ function timelineCard({ job, launches }) {
   function draw(launch) {
     const restart = launch.reason === "restart" ? ".restart" : "";
     const node = el(`a.launch${restart}${launch.died ? ".died" : ""}`,
-      launch.target.split(/[/:]/).pop(), launch.log && { href: launch.log });
+      launch.seconds > end / 12 && launch.target.split(/[/:]/).pop(),
+      launch.log && { href: launch.log });
     node.title = `${launch.target}, shard ${launch.shard}\n${launch.reason}, `
       + `${count(launch.cases, "case")}, ${duration(launch.seconds)}`;
     node.style.left = `${100 * launch.start / end}%`;
@@ -273,8 +275,9 @@ function slowest() {
   const top = cases.filter((c) => c.seconds >= floor && c.seconds > 0)
     .sort((a, b) => b.seconds - a.seconds).slice(0, 100);
   if (!top.length) return;
+  const meter = (c) => el("span.meter", { style: `width: ${100 * c.seconds / top[0].seconds}%` });
   const draw = (c) => el("tr", el("td", caseName(c), " ", jobBadges([c])),
-    el("td", { width: "18%" }, el("span.meter", { style: `width: ${100 * c.seconds / top[0].seconds}%` })),
+    el("td", { width: "18%" }, meter(c)),
     el("td.number", duration(c.seconds)));
   section("slowest", "Slowest", "", el("div.card", paged(top, draw, 10, el("table"))));
 }
@@ -304,7 +307,7 @@ function browser() {
       && (!inTarget || c.suite.target === inTarget) && (!inJob || c.suite.job === inJob)
       && words.every((word) => text(c).includes(word)));
     document.querySelector("#cases small").textContent = count(found.length, "case");
-    list.replaceChildren(found.length ? paged(found, caseRow, 25) : el("p.muted", "No case matches."));
+    list.replaceChildren(found.length ? paged(found, caseRow, 25) : "No case matches.");
   }
   for (const link of document.querySelectorAll(".counts a")) {
     link.onclick = () => { verdict.value = link.className; update(); };

@@ -112,7 +112,8 @@ def _pytest_file(classname: str) -> str:
 def pytest_cases(suite: RawSuite, label: str) -> list[JUnitCase]:
     """pytest gives a teardown error a second row, and each failed rerun an empty one."""
     declared = suite.attributes.get("tests", "")
-    has_reruns = declared.isdecimal() and len(suite.rows) > int(declared[:18])
+    # Reruns are missing from the count. Where it is right, equal names are separate cases.
+    has_reruns = declared not in ("", str(len(suite.rows)))
     cases: list[JUnitCase] = []
     seen: dict[tuple[str, str], int] = {}
     for row in suite.rows:
