@@ -36,6 +36,7 @@ def make_environment(
     python: str = "",
     requirements: Sequence[str] = (),
     constraints: Sequence[str] = (),
+    without_dependencies: Sequence[Wheel] = (),
     compile_bytecode: bool = True,
     dry_run: bool = False,
 ) -> Path:
@@ -43,8 +44,9 @@ def make_environment(
 
     `python` is an executable or a version; by default the version the wheels were built for, else
     the running one. `requirements` and `constraints` are lines as in a requirements file; where
-    they contradict a wheel's version, the wheel stays. Without `compile_bytecode`, run the
-    interpreter without PYTHONDONTWRITEBYTECODE. A dry run prints the commands instead.
+    they contradict a wheel's version, the wheel stays. `without_dependencies` are further wheels,
+    whose own requirements are ignored. Without `compile_bytecode`, run the interpreter without
+    PYTHONDONTWRITEBYTECODE. A dry run prints the commands instead.
     """
     base = find_python(python or version_for(wheels), dry_run=dry_run)
     identity = [
@@ -55,9 +57,11 @@ def make_environment(
         sorted(requirements),
         sorted(constraints),
         compile_bytecode,
+        *sorted(wheel.sha256 for wheel in without_dependencies),
     ]
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
-    recipe = _Recipe(files.cache_dir("envs", key), base, wheels, compile_bytecode)
+    everything = [*wheels, *without_dependencies]
+    recipe = _Recipe(files.cache_dir("envs", key), base, everything, compile_bytecode)
     ready = recipe.folder / _READY
     if dry_run:
         for argv in [] if ready.exists() else [recipe.create(), recipe.resolve(), *recipe.fill()]:
@@ -65,7 +69,8 @@ def make_environment(
         return recipe.python
     with files.locked(recipe.folder.with_suffix(".lock")):
         if not ready.exists():
-            _build(recipe, requirements, constraints)
+            pins = [f"{wheel.name} @ {Path(wheel.path).as_uri()}" for wheel in wheels]
+            _build(recipe, pins, requirements, constraints)
             _prune(recipe.folder.parent)
         ready.touch()
     return recipe.python
@@ -84,18 +89,23 @@ def matching_jax(wheels: Sequence[Wheel]) -> list[str]:
 
 def jax_version(wheels: Sequence[Wheel]) -> str:
     """The JAX release that the wheels belong to, or lead up to. Empty if none is a part of JAX."""
-    parts = [w for w in wheels if w.name in _JAX_PARTS or w.name.startswith(_PLUGIN_PREFIXES)]
+    parts = [wheel for wheel in wheels if is_jax(wheel.name)]
     parts.sort(key=lambda wheel: (wheel.name != "jax", wheel.name != "jaxlib"))
     return Version(parts[0].version).base_version if parts else ""
 
 
+def is_jax(name: str) -> bool:
+    """Whether the distribution is jax, jaxlib or one of their GPU plugins."""
+    return name in _JAX_PARTS or name.startswith(_PLUGIN_PREFIXES)
+
+
 def installed_packages(python: Path) -> dict[str, str]:
     """Name to version, for an interpreter that `make_environment` returned."""
-    found = (path.stem.partition("-") for path in _site(python).glob("*.dist-info"))
+    found = (path.stem.partition("-") for path in site_packages(python).glob("*.dist-info"))
     return dict(sorted((canonicalize_name(name), version) for name, _, version in found))
 
 
-def _site(python: Path) -> Path:
+def site_packages(python: Path) -> Path:
     return next(python.parents[1].glob("lib/python*/site-packages"))
 
 
@@ -140,19 +150,20 @@ class _Recipe:
         return commands
 
 
-def _build(recipe: _Recipe, requirements: Sequence[str], constraints: Sequence[str]) -> None:
+def _build(
+    recipe: _Recipe, pins: Sequence[str], requirements: Sequence[str], constraints: Sequence[str]
+) -> None:
     folder, wheels = recipe.folder, recipe.wheels
     console.say(f"Making an environment in {folder}", "dim")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     try:
-        pins = [f"{wheel.name} @ {Path(wheel.path).as_uri()}" for wheel in wheels]
         (folder / "requirements.in").write_text("\n".join([*pins, *requirements]))
         (folder / "constraints.in").write_text("\n".join(constraints))
         (folder / "overrides.in").write_text("\n".join(pins))
         _check(process.run(recipe.create()))
         resolved = process.run(recipe.resolve())
-        if resolved.code and wheels:
+        if resolved.code and pins:
             _check(process.run([*recipe.resolve(), "--overrides=overrides.in"]))
             reason = " ".join(resolved.stderr.split())
             console.warn(f"the given wheels stay, against what other packages ask for. {reason}")
@@ -165,7 +176,7 @@ def _build(recipe: _Recipe, requirements: Sequence[str], constraints: Sequence[s
         for name in ("requirements.in", "constraints.in", "resolved.txt"):
             (folder / name).unlink()
         for wheel in wheels:
-            _verify(wheel, _site(recipe.python))
+            _verify(wheel, site_packages(recipe.python))
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

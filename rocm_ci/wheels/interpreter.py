@@ -14,6 +14,7 @@ from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
 
 _VERSION = re.compile(r"3\.\d+(\.\d+)?t?")
+_REMEDY = "Name a Python executable, or a version such as 3.12."
 _REPORT = (
     "import platform, sys; "
     "print(platform.python_version() + 't' * ('t' in sys.abiflags), sys.executable)"
@@ -62,23 +63,37 @@ def find_python(python: str = "", *, dry_run: bool = False) -> Path:
     return executable
 
 
-def _named(python: str) -> Path:
-    remedy = "Name a Python executable, or a version such as 3.12."
+def executable_path(python: str) -> str:
+    """The absolute path of a named interpreter, with its links kept, as a venv needs."""
     if not (found := shutil.which(os.path.expanduser(python))):
-        raise UsageError(f"there is no Python at {python}", remedy)
+        raise UsageError(f"there is no Python at {python}", _REMEDY)
+    return os.path.abspath(found)
+
+
+def version_of(python: str) -> str:
+    """The version, such as 3.12.1, of an executable. A version stands for itself."""
+    return python if is_version(python) else _report(executable_path(python))[0]
+
+
+def _named(python: str) -> Path:
+    found = executable_path(python)
     with open(found, "rb") as file:
         if file.read(2) != b"#!":
             return Path(found).resolve()
     # A shim, such as pyenv's, starts one interpreter today and another tomorrow.
-    if not (report := _ask(found)):
-        raise UsageError(f"{python} does not start a Python", remedy)
-    return report[1]
+    return _report(found)[1]
+
+
+def _report(executable: str) -> tuple[str, Path]:
+    if not (report := _ask(executable)):
+        raise UsageError(f"{executable} does not start a Python", _REMEDY)
+    return report
 
 
 def _ask(executable: str) -> tuple[str, Path] | None:
     done = process.run([executable, "-I", "-c", _REPORT], timeout=60)
     version, _, path = done.stdout.strip().partition(" ")
-    return (version, Path(path).resolve()) if done.code == 0 and path else None
+    return (version, Path(path).resolve()) if done.code == 0 and version.startswith("3.") else None
 
 
 def _candidates(version: str) -> Iterator[str]:

@@ -10,19 +10,25 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from rocm_ci import files
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
+from rocm_ci.wheels.interpreter import version_for
 
 # File times are coarse, so a file this fresh could change again without its times changing.
 _SETTLED_SECONDS = 2
 
 
-def read_wheels(folder: Path, *, dry_run: bool = False) -> list[Wheel]:
-    """The folder's wheels, by name. A dry run does not add to the cache of hashes."""
+def read_wheels(folder: Path, *, python: str = "", dry_run: bool = False) -> list[Wheel]:
+    """The folder's wheels, by name. A dry run does not add to the cache of hashes.
+
+    `python`, a version such as 3.12, chooses where the folder has wheels for several.
+    """
     remedy = "Name a folder of .whl files, or make one with `rocm_ci build`."
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder", remedy)
     wheels: dict[str, Wheel] = {}
-    for path in wheel_files(folder):
-        wheel = read_wheel(path, dry_run=dry_run)
+    found = [read_wheel(path, dry_run=dry_run) for path in wheel_files(folder)]
+    if python and any(version_for([wheel]) == python for wheel in found):
+        found = [wheel for wheel in found if version_for([wheel]) in ("", python)]
+    for wheel in found:
         if other := wheels.get(wheel.name):
             raise UsageError(
                 f"{folder} holds two wheels of {wheel.name}: {other.filename} and {wheel.filename}",

@@ -1,0 +1,92 @@
+"""Holds a result against an earlier one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from rocm_ci.bench.folders import parent_of
+from rocm_ci.config.bench import BenchSettings, fraction
+from rocm_ci.errors import ExitCode, UsageError, did_you_mean
+from rocm_ci.results.benchmark import METRICS, RESULT, Check, Result, read_result
+from rocm_ci.results.record import Problem
+from rocm_ci.workspace import Workspace
+
+_DEFAULT_THRESHOLDS = {"step_time": 0.10}
+_DIFFERENCES_SHOWN = 8
+
+
+def locate(name: Path, workspace: Workspace) -> Path:
+    """The result file for a path, a result's id or `latest`."""
+    for place in (name.expanduser(), workspace.root / name, parent_of(workspace, RESULT) / name):
+        for path in (place, place / RESULT):
+            if path.is_file():
+                return path.resolve()
+    raise UsageError(
+        f"there is no benchmark result at {name}",
+        f"Name a {RESULT}, its folder, its id, `latest` or an s3:// address.",
+    )
+
+
+def thresholds(settings: BenchSettings) -> dict[str, float]:
+    gated = dict(_DEFAULT_THRESHOLDS)
+    for metric, percent in settings.thresholds.items():
+        if metric not in METRICS:
+            raise UsageError(
+                f"there is no metric named {metric}",
+                did_you_mean(metric, METRICS) or f"The metrics are {', '.join(METRICS)}.",
+            )
+        gated[metric] = fraction(percent, f"the threshold of {metric}")
+    return gated
+
+
+def load(path: Path, conditions: Mapping[str, str], gated: Mapping[str, float]) -> Result:
+    """Refuses a baseline that cannot judge a run under these conditions."""
+    baseline = read_result(path)
+    if not baseline.metrics:
+        why = baseline.failure.message if baseline.failure else "it has no figures"
+        raise UsageError(f"the baseline {path} is of a failed run: {why}", "Name another one.")
+    if missing := [metric for metric in gated if not baseline.metrics.get(metric)]:
+        raise UsageError(
+            f"the baseline {path} has no {missing[0]} to apply a threshold to", "Leave it out."
+        )
+    differences = [
+        f"{name}: {baseline.conditions.get(name, 'not set')} there, "
+        f"{conditions.get(name, 'not set')} here"
+        for name in {**conditions, **baseline.conditions}
+        if baseline.conditions.get(name) != conditions.get(name)
+    ]
+    if differences:
+        shown = "\n  ".join(differences[:_DIFFERENCES_SHOWN])
+        raise UsageError(
+            f"the baseline {path} is not comparable:\n  {shown}",
+            "Use its settings on the same hardware, or record a new baseline.",
+        )
+    return baseline
+
+
+def judge(result: Result, baseline: Result, gated: Mapping[str, float]) -> None:
+    """Adds the checks to the result, and a problem for each that fails."""
+    result.baseline = baseline.id
+    for metric, kind in METRICS.items():
+        before, now, limit = (
+            baseline.metrics.get(metric),
+            result.metrics.get(metric),
+            gated.get(metric),
+        )
+        if now is None and limit is not None:
+            message = f"the {kind.label} has a threshold, but was not reported"
+            result.problems.append(Problem("missing-metric", message, ExitCode.FAILED))
+        if now is None or not before:
+            continue
+        change = (now - before) / abs(before)
+        regressed = limit is not None and (-change if kind.higher_is_better else change) > limit
+        result.checks.append(Check(metric, before, now, change, limit, regressed))
+        if regressed:
+            result.problems.append(
+                Problem(
+                    "regression",
+                    f"{kind.label} changed by {change:+.1%} against the baseline, "
+                    f"past the threshold of {limit:.1%}",
+                    ExitCode.FAILED,
+                    "`rocm_ci compare` tells a real change from noise.",
+                )
+            )

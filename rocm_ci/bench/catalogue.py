@@ -1,0 +1,50 @@
+"""The built-in data: workloads, and what is known about MaxText."""
+
+import functools
+from pathlib import Path
+
+import msgspec
+from packaging.version import Version
+
+from rocm_ci import yamlfile
+from rocm_ci.config.bench import Workload
+
+_DATA = Path(__file__).with_name("data")
+
+
+class Release(msgspec.Struct, frozen=True):
+    maxtext: str
+    jax: str
+    constraints: tuple[str, ...]
+
+
+class MaxTextFacts(msgspec.Struct, frozen=True):
+    python: str
+    releases: tuple[Release, ...]
+    requirements: tuple[str, ...]
+    requirement_files: tuple[str, ...]
+    defaults: Workload
+    transformer_engine: Workload
+    transformer_engine_gpus: dict[str, str]
+
+    def release_for(self, jax: str = "", maxtext: str = "") -> Release:
+        """The known set with this MaxText, else the one nearest to this jax, else the default."""
+        name, version = ("maxtext", maxtext) if maxtext else ("jax", jax)
+        ordered = sorted(self.releases, key=lambda release: Version(release.jax))
+        if not version:
+            return self.releases[0]
+        earlier = [known for known in ordered if Version(getattr(known, name)) <= Version(version)]
+        return earlier[-1] if earlier else ordered[0]
+
+    @property
+    def pairs(self) -> str:
+        return ", ".join(f"MaxText {known.maxtext} with jax {known.jax}" for known in self.releases)
+
+
+@functools.cache
+def maxtext_facts() -> MaxTextFacts:
+    return yamlfile.load(_DATA / "maxtext.yaml", MaxTextFacts)
+
+
+def built_in_workloads() -> dict[str, Workload]:
+    return yamlfile.load(_DATA / "workloads.yaml", dict[str, Workload])

@@ -1,0 +1,86 @@
+python: 3.12
+
+# Sets that train together. The resolver accepts many others, which then fail at import.
+# The first is the default where no wheel under test is a part of JAX.
+releases:
+  - maxtext: 0.2.4
+    jax: 0.10.2
+    constraints:
+      - aqtp==0.9.0
+      - drjax==0.2.1
+      - flax==0.12.8
+      - grain==0.2.19
+      - optax==0.2.9
+      - orbax-checkpoint==0.12.13
+      - pathwaysutils==0.1.14
+      - qwix==0.1.10
+      - tokamax==0.0.12
+      - transformers==5.27.1
+  - maxtext: 0.2.7
+    jax: 0.12.1
+    constraints:
+      - flax==0.12.12
+      - tokamax==0.0.12
+
+# What training on synthetic data imports. MaxText's wheel itself asks for nothing.
+requirements:
+  - aqtp
+  - drjax
+  - flax
+  - grain
+  - jinja2
+  - ml-collections
+  - omegaconf
+  - pathwaysutils
+  - pillow
+  - pydantic
+  - qwix
+  - sentencepiece
+  - sympy
+  - tiktoken
+  - tokamax==0.0.12
+  - transformers
+
+# The first of these that a checkout has stands in for the list above.
+requirement_files:
+  - src/dependencies/requirements/requirements_rocm_benchmark.txt
+  - requirements_rocm.txt
+  - requirements.txt
+
+# Beneath every MaxText workload: one machine, no cloud services, no checkpoints.
+defaults:
+  config: base.yml
+  steps: 15
+  # MaxText times its first steps wrongly; some look far faster than they are.
+  warmup: 5
+  args:
+    dataset_type: synthetic
+    enable_checkpointing: false
+    enable_goodput_recording: false
+    enable_tensorboard: false
+    monitor_goodput: false
+    skip_jax_distributed_system: true
+  env:
+    DECOUPLE_GCLOUD: "TRUE"
+    HF_HUB_OFFLINE: 1
+
+# On top of a MaxText workload, when Transformer Engine is asked for.
+transformer_engine:
+  requirements: [importlib-metadata]
+  args:
+    attention: cudnn_flash_te
+    max_segments_per_seq: 32
+  env:
+    NVTE_ALLOW_NONDETERMINISTIC_ALGO: 1
+    NVTE_CK_USES_BWD_V3: 1
+    NVTE_CK_USES_FWD_V3: 1
+    NVTE_FUSED_ATTN: 1
+    NVTE_FUSED_ATTN_AOTRITON: 0
+    NVTE_FUSED_ATTN_CK: 1
+    NVTE_USE_HIPBLASLT: 1
+
+# How the names of Transformer Engine's wheels spell each gfx target.
+transformer_engine_gpus:
+  gfx941: mi300
+  gfx942: mi300
+  gfx950: mi355

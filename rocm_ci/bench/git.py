@@ -1,0 +1,76 @@
+"""The git commands that benchmarks need."""
+
+import re
+import shutil
+from pathlib import Path
+
+from rocm_ci import console, files, process
+from rocm_ci.errors import Error, InfrastructureError, UsageError
+
+# Inherited from a git hook, these would point our commands at the user's checkout.
+_LOCATION = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+def git(*arguments: str | Path, cwd: Path | None = None, error: type[Error] = UsageError) -> str:
+    argv = ["env", *(f"--unset={name}" for name in _LOCATION), "git", *arguments]
+    done = process.run(argv, cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0"})
+    if done.code:
+        raise error(
+            f"{console.command_line(['git', *arguments])} failed: {done.stderr.strip()}",
+            "Check the repository and the revision.",
+        )
+    return done.stdout.strip()
+
+
+def checkout_commands(repository: str, commit: str, folder: Path) -> list[list[str]]:
+    """Unlike `git worktree`, these leave no trace in the repository."""
+    inside = ["-C", str(folder), "-c", "core.hooksPath=/dev/null"]
+    return [
+        ["init", "--quiet", str(folder)],
+        [*inside, "fetch", "--quiet", "--depth=1", "--no-write-fetch-head", repository, commit],
+        [*inside, "checkout", "--quiet", "--force", "--detach", commit],
+    ]
+
+
+def check_out(repository: str, commit: str, folder: Path) -> None:
+    for arguments in checkout_commands(repository, commit, folder):
+        git(*arguments, error=InfrastructureError)
+
+
+def fetched(address: str, *, dry_run: bool) -> Path:
+    """A cached checkout of `URL@REVISION`. A branch or tag is looked up afresh each time."""
+    url, revision = _split(address)
+    commit = revision if _COMMIT.fullmatch(revision) else _look_up(url, revision)
+    folder = files.cache_dir("checkouts", commit)
+    if dry_run:
+        return folder
+    with files.locked(folder.with_suffix(".lock")):
+        if not folder.exists():
+            console.say(f"Fetching {url} at {commit[:12]}", "dim")
+            partial = folder.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            check_out(url, commit, partial)
+            partial.rename(folder)
+    return folder
+
+
+def _split(address: str) -> tuple[str, str]:
+    # An `@` before the path belongs to a login.
+    match = re.fullmatch(r"(\w+://[^/]*/[^@]*)(?:@(\w.*))?", address.removeprefix("git+"))
+    if not match:
+        raise UsageError(f"{address} is not a git address", "Write it as git+URL@REVISION.")
+    return match[1], match[2] or "HEAD"
+
+
+def _look_up(url: str, revision: str) -> str:
+    listed = git("ls-remote", url, revision, f"{revision}^{{}}", error=InfrastructureError)
+    refs = {ref: commit for commit, ref in map(str.split, listed.splitlines())}
+    tag = f"refs/tags/{revision}"
+    for ref in (revision, f"{tag}^{{}}", tag, f"refs/heads/{revision}"):
+        if ref in refs:
+            return refs[ref]
+    raise UsageError(
+        f"{url} has no branch or tag named {revision}",
+        "Name a branch, a tag, or a commit by its full hash.",
+    )

@@ -1,0 +1,55 @@
+"""The packages of the user's own interpreter, as the subject of a benchmark."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from rocm_ci import files, process
+from rocm_ci.errors import UsageError
+from rocm_ci.wheels.interpreter import executable_path
+
+SCRIPTS = Path(__file__).with_name("scripts")
+
+
+class Installed(msgspec.Struct):
+    packages: dict[str, str]
+    #: Where each top-level file or folder of JAX, its plugins and their runtimes is.
+    places: dict[str, str]
+    #: The folders of jax, jaxlib and MaxText, by module.
+    origins: dict[str, str]
+    python: str = ""
+
+    @property
+    def jax_origins(self) -> dict[str, str]:
+        return {name: folder for name, folder in self.origins.items() if name.startswith("jax")}
+
+    @property
+    def maxtext(self) -> Path | None:
+        folder = self.origins.get("maxtext") or self.origins.get("MaxText")
+        return Path(folder) if folder else None
+
+    def links(self, *, dry_run: bool) -> Path:
+        """A folder for PYTHONPATH, through which another environment gets this one's JAX."""
+        places = self.places | self.jax_origins
+        key = hashlib.sha256(msgspec.json.encode(places, order="sorted")).hexdigest()[:20]
+        folder = files.cache_dir("links", key)
+        if not dry_run:
+            with files.locked(folder.with_suffix(".lock")):
+                folder.mkdir(exist_ok=True)
+                for name, place in places.items():
+                    if not (folder / name).is_symlink():
+                        (folder / name).symlink_to(place)
+        return folder
+
+
+def inventory(python: str) -> Installed:
+    found = executable_path(python)
+    done = process.run([found, "-B", SCRIPTS / "inventory.py"], timeout=120)
+    try:
+        installed = msgspec.json.decode(done.stdout.rpartition("\n")[2], type=Installed)
+    except msgspec.DecodeError:
+        said = done.stderr.strip().rpartition("\n")[2]
+        raise UsageError(f"{python} is not a working Python 3.10 or later", said) from None
+    installed.python = found
+    return installed

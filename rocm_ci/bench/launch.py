@@ -1,0 +1,92 @@
+"""Runs a job once, under supervision."""
+
+import contextlib
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from rocm_ci import files
+from rocm_ci.bench import failures, steps
+from rocm_ci.bench.installed import SCRIPTS
+from rocm_ci.bench.job import METRICS_FILE, Job
+from rocm_ci.bench.watch import Watch
+from rocm_ci.guard import identity
+from rocm_ci.guard.child import Child
+from rocm_ci.redact import redact
+from rocm_ci.results.benchmark import LOG, RERUN, Measurement
+from rocm_ci.results.record import Problem
+
+_REPORTED = ("maxtext", "flax", "optax", "transformer-engine")
+
+
+def launch(job: Job, top: Path, name: str, label: str) -> Measurement:
+    """Its log, its metrics and a script that repeats it go into the folder `name` below `top`."""
+    folder, workload = top / name, job.plan.workload
+    folder.mkdir(parents=True)
+    (folder / RERUN).write_text(f"#!/bin/sh\nset -e\n{job.script(folder / 'rerun')}\n")
+    started = time.time()
+    with tempfile.TemporaryDirectory() as scratch, (folder / LOG).open("w") as log:
+        orders, answer = Path(scratch, "orders.json"), Path(scratch, "report.json")
+        orders.write_bytes(msgspec.json.encode(_orders(job, answer)))
+        argv = [
+            str(job.stack.python),
+            str(SCRIPTS / "inside.py"),
+            str(orders),
+            *job.command(folder),
+        ]
+        watch = Watch(workload, folder / METRICS_FILE, log, label)
+        with Child(argv, _environment(job, folder), scratch, str(job.cwd(folder))) as child:
+            ending = watch.follow(child, job.plan.settings.step_timeout)
+        report = failures.Report()
+        with contextlib.suppress(FileNotFoundError):
+            report = msgspec.json.decode(answer.read_bytes(), type=failures.Report)
+    seconds = time.time() - started
+    problem, cause = failures.explain(job, ending, report)
+    if problem:
+        problem.message = redact(problem.message)
+    measurement = Measurement(
+        problems=[problem] if problem else [],
+        cause=cause,
+        backend=report.backend,
+        devices=report.devices,
+        python=report.python,
+        packages=report.packages,
+        started=started,
+        seconds=seconds,
+        launch=name,
+        steps=ending.steps,
+    )
+    if not problem:
+        measurement.metrics, measurement.spread = steps.summarise(
+            ending.steps, workload.warmup or 0
+        )
+        measurement.metrics["time_to_first_step"] = ending.time_to_first_step
+        measurement.problems += [
+            Problem("unused-wheel", f"{wheel} was installed, but the workload never imported it", 0)
+            for wheel in report.unused
+        ]
+    return measurement
+
+
+def _orders(job: Job, answer: Path) -> dict[str, object]:
+    installed, wheels = job.stack.subject.installed, job.stack.wheels
+    (bytecode := files.cache_dir("bytecode")).mkdir(parents=True, exist_ok=True)
+    return {
+        "report": str(answer),
+        "backend": job.plan.hardware.backend,
+        "wheels": [identity.expectation(wheel.path) for wheel in wheels],
+        "origins": installed.jax_origins if installed else {},
+        "packages": [*_REPORTED, *(wheel.name for wheel in wheels)],
+        "bytecode_cache": str(bytecode),
+    }
+
+
+def _environment(job: Job, folder: Path) -> dict[str, str]:
+    env = {**os.environ, **job.variables(folder)}
+    env.pop("JAX_PLATFORM_NAME", None)
+    if job.stack.python.is_relative_to(files.cache_dir()) and not job.plan.maxtext.checkout:
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
+    return env

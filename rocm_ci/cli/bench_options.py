@@ -1,0 +1,110 @@
+"""The options that `bench` and `compare` share."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rocm_ci import console
+from rocm_ci.cli.options import (
+    FOLDER,
+    Place,
+    dry_run_option,
+    json_option,
+    place_options,
+    print_json,
+)
+from rocm_ci.errors import ExitCode, UsageError
+
+if TYPE_CHECKING:
+    from rocm_ci.report.terminal import Line
+    from rocm_ci.results.benchmark import Comparison, Result
+    from rocm_ci.workspace import Workspace
+
+_OPTIONS = [
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="A workload, or a MaxText .yml config. [default: tiny on a CPU, else gemma3-4b]",
+    ),
+    click.option(
+        "--backend", type=click.Choice(["auto", "rocm", "cuda", "cpu"]), help="[default: auto]"
+    ),
+    click.option("--steps", metavar="N", help="Steps in a launch. [default: the workload's]"),
+    click.option("--warmup", metavar="N", help="Leading steps to leave out of the figures."),
+    click.option(
+        "--step-timeout", metavar="SECONDS", help="The longest wait for a step. [default: 1200]"
+    ),
+    click.option(
+        "--maxtext",
+        metavar="SOURCE",
+        help="A version on PyPI, a checkout, or git+URL@REVISION. [default: what fits the jax]",
+    ),
+    click.option(
+        "--requirements",
+        "maxtext_requirements",
+        multiple=True,
+        metavar="FILE",
+        help="What MaxText needs, in place of the default list. Repeatable.",
+    ),
+    click.option(
+        "--set",
+        "maxtext_args",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Set a key of MaxText's config. Repeatable.",
+    ),
+    click.option(
+        "--transformer-engine",
+        is_flag=False,
+        flag_value="latest",
+        metavar="[WHEEL]",
+        help="Use Transformer Engine: this wheel, or the newest release for this GPU.",
+    ),
+    click.option("--out", type=FOLDER, help="Write here. [default: below .rocm_ci]"),
+    json_option,
+    dry_run_option,
+    place_options,
+]
+
+
+def bench_options(callback: Callable[..., int]) -> Callable[..., int]:
+    for option in reversed(_OPTIONS):
+        callback = option(callback)
+    return callback
+
+
+def open_for_bench(
+    place: Place,
+    *,
+    backend: str | None,
+    python: str | None,
+    maxtext_args: tuple[str, ...],
+    **bench: Any,
+) -> "Workspace":
+    if bare := [item for item in maxtext_args if "=" not in item[1:]]:
+        raise UsageError(f"--set {bare[0]} has no value", "Write it as --set KEY=VALUE.")
+    args = dict(item.split("=", 1) for item in maxtext_args)
+    return place.open(
+        test={"backend": backend, "python": python}, bench={**bench, "maxtext_args": args}
+    )
+
+
+def show(lines: "Iterable[Line]", as_json: bool) -> None:
+    for text, style in lines:
+        (console.say if as_json else console.out)(text, style)
+
+
+def as_document(stored: "Result | Comparison", folder: Path) -> dict[str, Any]:
+    from msgspec.structs import asdict
+
+    return {**asdict(stored), "folder": folder}
+
+
+def show_dry_run(script: str, conditions: dict[str, str], folder: Path, as_json: bool) -> int:
+    if as_json:
+        print_json({"dry_run": True, "script": script, "conditions": conditions, "folder": folder})
+    else:
+        console.out(script)
+    return ExitCode.OK
