@@ -1,0 +1,185 @@
+"""Each way to the wrong wheel is closed, and a build's plan is checked before anything runs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rocm_ci.errors import UsageError
+from rocm_ci.wheels import sanitizer
+from rocm_ci.wheels.last_build import FORMAT, Configuration, LastBuild, write_last_build
+from rocm_ci.wheels.under_test import prepare
+from rocm_ci.wheels.wheelset import read_wheel
+from rocm_ci.workspace import open_workspace
+from tests.support.cli import rocm_ci
+from tests.support.small_jax import write_rocm, write_tree, write_wheel
+
+JAXLIB = "jaxlib-0.10.2-cp312-cp312-linux_x86_64.whl"
+PLUGIN = "jax_rocm7_plugin-0.10.2-cp312-cp312-linux_x86_64.whl"
+PJRT = "jax_rocm7_pjrt-0.10.2-py3-none-linux_x86_64.whl"
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCM_CI_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("ROCM_CI_BAZEL", shutil.which("true"))
+    return write_tree(tmp_path / "jax", "0.10")
+
+
+def fill(root, *names):
+    return [write_wheel(root / "dist", name) for name in names]
+
+
+def setup(root, backend="cpu", wheels=None, dry_run=False, **flags):
+    workspace = open_workspace(root, flags=flags)
+    return prepare(workspace, backend, wheels_dir=wheels, dry_run=dry_run)
+
+
+def repository(prepared, name="pypi_jaxlib"):
+    prefix = f"--override_repository={name}="
+    return Path(next(o for o in prepared.options if o.startswith(prefix)).removeprefix(prefix))
+
+
+def record_build(root, paths):
+    built = Configuration("3.12", ["build/rocm/rocm.bazelrc"], ["--config=rocm"], rocm=True)
+    wheels = [read_wheel(path) for path in paths]
+    last = LastBuild(FORMAT, True, str(root / "dist"), wheels, [built])
+    write_last_build(open_workspace(root), last)
+
+
+def test_a_prebuilt_jaxlib_needs_no_build(root):
+    fill(root, JAXLIB, PLUGIN)
+    prepared = setup(root)
+    assert [wheel.filename for wheel in prepared.wheels] == [JAXLIB]
+    assert "--repo_env=HERMETIC_PYTHON_VERSION=3.12" in prepared.options
+    assert "--//jax:build_jaxlib=false" in prepared.options
+    assert (repository(prepared) / "site-packages/jaxlib-0.10.2.dist-info/RECORD").is_file()
+
+
+def test_new_content_under_an_old_name_is_a_new_repository(root):
+    for code in ("old = 1", "new = 1"):
+        write_wheel(root / "dist", JAXLIB, code)
+        assert (repository(setup(root)) / "site-packages/jaxlib/__init__.py").read_text() == code
+
+
+def test_rocm_gets_all_three_wheels_and_no_download(root):
+    fill(root, JAXLIB, PLUGIN, PJRT, "jax_cuda12_pjrt-0.10.2-py3-none-linux_x86_64.whl")
+    prepared = setup(root, "rocm")
+    assert [wheel.filename for wheel in prepared.wheels] == [JAXLIB, PLUGIN, PJRT]
+    for name in ("rocm_external_test_deps", "rocm_prebuilt_test_deps"):
+        assert (
+            repository(prepared, name) / "external_deps.bzl"
+        ).read_text() == "EXTERNAL_DEPS = []\n"
+
+
+def test_the_builds_rocm_configuration_applies_to_rocm_alone(root):
+    record_build(root, fill(root, JAXLIB, PLUGIN, PJRT))
+    on_gpu, on_cpu = setup(root, "rocm"), setup(root, "cpu")
+    assert "--config=rocm" in on_gpu.options
+    assert on_gpu.bazel.startup == ("--bazelrc=build/rocm/rocm.bazelrc",)
+    assert "--config=rocm" not in on_cpu.options
+    assert on_cpu.bazel.startup == ()
+
+
+def test_the_built_wheel_wins_over_a_leftover(root):
+    record_build(root, fill(root, JAXLIB))
+    fill(root, JAXLIB.replace("0.10.2", "0.9.2"))
+    assert [wheel.filename for wheel in setup(root).wheels] == [JAXLIB]
+
+
+def test_a_wheel_that_replaced_the_built_one_must_be_asked_for(root):
+    record_build(root, fill(root, JAXLIB))
+    write_wheel(root / "dist", JAXLIB, "other = 1")
+    with pytest.raises(UsageError, match="not the wheel that the last build made"):
+        setup(root)
+    assert len(setup(root, wheels=root / "dist").wheels) == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ([PLUGIN, PJRT], "need a wheel of jaxlib"),
+        ([JAXLIB, PLUGIN, PJRT.replace("rocm7", "cuda12")], "need a wheel of jax-rocm-pjrt"),
+        ([JAXLIB, JAXLIB.replace("0.10.2", "0.9.2"), PLUGIN, PJRT], "not clear which"),
+        ([JAXLIB, PLUGIN, PJRT.replace("rocm7", "rocm60")], "do not belong together"),
+        ([JAXLIB, PLUGIN, PJRT.replace("0.10.2", "0.9.2")], "do not belong together"),
+        ([JAXLIB.replace("0.10.2", "0.10.1"), PLUGIN, PJRT], "different releases"),
+        ([JAXLIB, PLUGIN.replace("312", "313"), PJRT], "no wheel fits Python"),
+    ],
+)
+def test_a_doubtful_set_is_refused(root, names, message):
+    fill(root, *names)
+    with pytest.raises(UsageError, match=message):
+        setup(root, "rocm")
+
+
+def test_python_picks_among_wheels_for_several(root):
+    free_threaded = "jaxlib-0.10.2-cp313-cp313t-linux_x86_64.whl"
+    fill(root, JAXLIB, free_threaded)
+    prepared = setup(root, test={"python": "3.13t"})
+    assert [wheel.filename for wheel in prepared.wheels] == [free_threaded]
+    assert "--repo_env=HERMETIC_PYTHON_VERSION=3.13-ft" in prepared.options
+
+
+def test_a_truncated_wheel_is_refused_and_leaves_nothing_staged(root, tmp_path):
+    [path] = fill(root, JAXLIB)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(UsageError, match="truncated"):
+        setup(root)
+    assert not list(tmp_path.glob("cache/staged/*/*"))
+
+
+def test_an_install_outside_opt_rocm_is_put_on_the_library_path(root, tmp_path):
+    fill(root, JAXLIB, PLUGIN, PJRT)
+    rocm = write_rocm(tmp_path / "rocm")
+    env = setup(root, "rocm", build={"rocm_path": rocm}).env
+    assert env["LD_LIBRARY_PATH"].split(":")[0] == str(rocm / "lib")
+
+
+def test_suppressions_reach_the_preloaded_runtime(root, tmp_path):
+    overflow = (
+        "import ctypes; libc = ctypes.CDLL(None); libc.malloc.restype = ctypes.c_void_p\n"
+        "libc.memset(ctypes.c_void_p(libc.malloc(17)), 0, 18)"
+    )
+
+    def run(**build):
+        workspace = open_workspace(root, flags={"build": build})
+        env = sanitizer.run_environment(workspace, "libasan.so", "", dry_run=False)
+        argv = [sys.executable, "-c", overflow]
+        return subprocess.run(argv, env=os.environ | env, capture_output=True, text=True)
+
+    assert "heap-buffer-overflow" in run().stderr
+    (tmp_path / "mine.txt").write_bytes(b"\xef\xbb\xbfinterceptor_name:memset\r\n")
+    assert run(suppressions=[tmp_path / "mine.txt"]).returncode == 0
+
+
+def test_dry_runs_write_nothing(root, tmp_path):
+    fill(root, JAXLIB)
+    before = set(tmp_path.rglob("*"))
+    setup(root, dry_run=True)
+    arguments = ("--gfx-targets", "gfx942", "--remote-cache", "http://me:hunter22@127.0.0.1:1")
+    printed = rocm_ci("build", "--dry-run", *arguments, cwd=root, expect=0).stdout
+    assert set(tmp_path.rglob("*")) == before
+    assert printed.rindex("--config=") < printed.index("--repo_env=TF_ROCM_AMDGPU_TARGETS=gfx942")
+    assert "--remote_cache=http://***@127.0.0.1:1" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "message"),
+    [
+        (["jaxlibb"], {}, "Did you mean jaxlib"),
+        (["--gfx-targets", "mi300"], {}, "not a gfx target"),
+        (["--rocm-path", "nowhere"], {}, "does not exist"),
+        (["jaxlib", "--python-version", "3"], {}, "not a Python version"),
+        (["jaxlib", "--versioning", "release", "--version-suffix", "my build"], {}, "PEP 440"),
+        (["jaxlib", "--clang", "no-such-clang"], {}, "no clang"),
+        (["jaxlib", "--bazel", sys.executable], {}, "does not work as Bazel"),
+        (["jaxlib"], {"JAXCI_CLONE_MAIN_XLA": "1"}, "not a checkout of XLA"),
+        (["jaxlib", "--xla", "."], {"JAXCI_XLA_COMMIT": "abc123"}, "not at abc123"),
+    ],
+)
+def test_an_option_that_cannot_take_effect_is_refused(root, arguments, env, message):
+    assert message in rocm_ci("build", *arguments, cwd=root, env=env, expect=2).stderr
