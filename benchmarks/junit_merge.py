@@ -1,4 +1,7 @@
-"""Summarises and merges many JUnit files: `rocm_ci report` beside junitparser."""
+"""Summarises and merges many JUnit files: `rocm_ci report` beside junitparser.
+
+Peak MB is that of the largest process. rocm_ci forks up to three readers, none larger than it.
+"""
 
 import argparse
 import json

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from rocm_ci.errors import ExitCode, UsageError
 from rocm_ci.results import folder, junit_writer
 from rocm_ci.results.junit_in import testlogs
 from rocm_ci.results.junit_in.parser import NotJUnitError
+from rocm_ci.results.junit_in.readahead import read_ahead
 from rocm_ci.results.junit_in.reader import Item, Reader
 from rocm_ci.results.matrix import job_labels
 from rocm_ci.results.record import Problem
@@ -125,21 +127,26 @@ class Inputs:
         """A named file that cannot be read is an error. One in a folder is a problem."""
         for job, run in self.runs.items():
             yield from suites_of(run, job)
-        for home, (label, shards) in self._targets.items():
-            try:
-                yield from testlogs.read_target(self._reader, label, shards, home in self._whole)
-            except UsageError as error:
+        tasks = [partial(self._read_target, home) for home in self._targets]
+        yield from read_ahead(tasks + [partial(self._read_file, path) for path in self._files])
+
+    def _read_target(self, home: Path) -> Iterator[Item]:
+        label, shards = self._targets[home]
+        try:
+            yield from testlogs.read_target(self._reader, label, shards, home in self._whole)
+        except UsageError as error:
+            yield Problem("unreadable", error.message, ExitCode.USAGE, error.remedy)
+
+    def _read_file(self, path: Path) -> Iterator[Item]:
+        try:
+            yield from self._reader.read(path)
+        except UsageError as error:
+            if self._files[path]:
+                raise
+            if isinstance(error, NotJUnitError):
+                yield Problem("not-junit", f"{error.message}, so it is left out", 0)
+            else:
                 yield Problem("unreadable", error.message, ExitCode.USAGE, error.remedy)
-        for path, named in self._files.items():
-            try:
-                yield from self._reader.read(path)
-            except UsageError as error:
-                if named:
-                    raise
-                if isinstance(error, NotJUnitError):
-                    yield Problem("not-junit", f"{error.message}, so it is left out", 0)
-                else:
-                    yield Problem("unreadable", error.message, ExitCode.USAGE, error.remedy)
 
 
 def _raise(error: OSError) -> None:

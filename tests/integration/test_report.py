@@ -3,9 +3,10 @@ import json
 import pytest
 
 from rocm_ci.results import folder
+from rocm_ci.results.junit_in.readahead import MANY
 from rocm_ci.results.record import Loaded, Machine, Problem
 from tests.support.cli import rocm_ci
-from tests.support.results import FAULT, TARGET, case, make_run, summarise
+from tests.support.results import FAULT, TARGET, case, make_run, read_cases, summarise
 
 
 def names(entries):
@@ -42,6 +43,23 @@ def test_bad_input(tmp_path, arguments, message):
     (tmp_path / "notes.txt").write_text("some notes\n")
     assert message in rocm_ci("report", *arguments, cwd=tmp_path, expect=2).stderr
     assert (tmp_path / "notes.txt").read_text() == "some notes\n"
+
+
+def test_many_files_keep_their_order_their_crashes_and_their_errors(tmp_path):
+    files = [tmp_path / f"in/{number:03}.xml" for number in range(MANY + 1)]
+    files[0].parent.mkdir()
+    for path in files:
+        path.write_text(f'<testsuite name="s"><testcase name="t{path.stem}"/></testsuite>')
+    files[7].write_text("")
+    document = rocm_ci("report", "in", "--junit=all.xml", "--json", cwd=tmp_path, expect=3).json
+    assert document["crashes"][0]["kind"] == "unknown"
+    expected = [f"t{path.stem}" if path != files[7] else "<shard>" for path in files]
+    assert [each.name for each in read_cases(tmp_path / "all.xml")] == expected
+    files[9].write_text("<coverage/>")
+    result = rocm_ci("report", *files, "--junit=other.xml", cwd=tmp_path, expect=2)
+    assert "009.xml is not JUnit" in result.stderr
+    assert "begins with <testsuites>" in result.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "all.xml"}
 
 
 def test_against_a_base(tmp_path):
