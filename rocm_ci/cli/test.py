@@ -9,7 +9,7 @@ from rocm_ci.cli import options
 from rocm_ci.errors import UsageError
 
 
-def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def env_pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     if bad := [value for value in values if "=" not in value]:
         raise click.BadParameter(f"{bad[0]} is not NAME=VALUE")
     return dict(value.split("=", 1) for value in values)
@@ -76,7 +76,7 @@ def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
     "--env",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_pairs,
+    callback=env_pairs,
     help="Set a variable for the tests. Repeatable.",
 )
 @click.option(
