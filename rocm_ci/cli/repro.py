@@ -1,0 +1,181 @@
+"""`rocm_ci repro`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rocm_ci import redact
+from rocm_ci.cli import options
+from rocm_ci.cli.test import env_pairs
+from rocm_ci.errors import UsageError
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(?:(s)(?:ec)?|(m)(?:in)?|(h)|$) *")
+_DEFAULT_BUDGET = 3600
+
+
+def _duration(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    text = text.strip().lower()
+    seconds = sum(float(n) * _UNITS["".join(unit)] for n, *unit in _AMOUNT.findall(text))
+    if _AMOUNT.sub("", text) or not seconds:
+        raise click.BadParameter(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
+    return seconds
+
+
+def _earlier(alone: bool, after: tuple[str, ...], file: Path | None) -> tuple[str, ...] | None:
+    if alone + bool(after) + bool(file) > 1:
+        raise UsageError("--alone, --after and --after-file exclude each other", "Give one.")
+    if not file:
+        return after or (() if alone else None)
+    try:
+        lines = file.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8 text", "Save it as UTF-8.") from None
+    return tuple(filter(None, map(str.strip, lines)))
+
+
+@click.command(cls=options.BazelCommand)
+@click.argument("run_name", metavar="RUN")
+@click.argument("case_name", metavar="[CASE]", required=False)
+@click.option("--minimize", is_flag=True, help="Shrink the earlier cases to those that matter.")
+@click.option("--repeat", type=click.IntRange(1), metavar="N", help="Stress the case N times.")
+@click.option("--for", "seconds", metavar="DURATION", callback=_duration, help="Stress it so long.")
+@click.option(
+    "--budget",
+    metavar="DURATION",
+    callback=_duration,
+    help="Stop with the best so far. [default: 1h with --minimize]",
+)
+@click.option("--alone", is_flag=True, help="Run no other case before it.")
+@click.option(
+    "--after", multiple=True, metavar="CASE", help="Run only these first, in order. Repeatable."
+)
+@click.option("--after-file", type=options.FILE, help="Like --after, with one case on each line.")
+@click.option("--gdb", is_flag=True, help="Run it under rocgdb or gdb.")
+@click.option("--batch", is_flag=True, help="With --gdb: print a backtrace, also on a terminal.")
+@click.option("--serialize", is_flag=True, help="Have HIP wait for and log each kernel.")
+@click.option("--dump-hlo", is_flag=True, help="Keep XLA's dump of the case.")
+@click.option("--bundle", type=options.FILE, help="Write a bug report, as .tar.gz or .zip.")
+@click.option("--out", type=options.FOLDER, help="For logs and dumps. [default: .rocm_ci/repro/ID]")
+@click.option("--runner", type=click.Choice(["bazel", "direct"]), help="[default: the run's]")
+@click.option("--backend", type=click.Choice(["rocm", "cuda", "cpu"]), help="[default: the run's]")
+@click.option("--python", metavar="EXE", help="The interpreter. [default: the run's]")
+@click.option("--wheels", metavar="DIR", help="Where the wheels are; a folder or an s3:// address.")
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=env_pairs,
+    help="Set a variable over the recorded ones. Repeatable.",
+)
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    help="Test processes at once. [default: sized from the machine]",
+)
+@click.option(
+    "--case-timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="A case that takes longer is a hang. [default: the run's]",
+)
+@options.bazel_option
+@options.place_options
+@options.dry_run_option
+@options.json_option
+def command(
+    run_name: str,
+    case_name: str | None,
+    place: options.Place,
+    dry_run: bool,
+    as_json: bool,
+    bazel_args: tuple[str, ...],
+    **flags: Any,
+) -> int:
+    """Reproduce, measure and shrink a crash or failure of a run.
+
+    RUN is a run folder, a run id, `latest` or an s3:// address. CASE is Class.method,
+    TARGET::Class.method or a pytest node id; a run with one crash needs none.
+
+    Exits with 3 if a crash came again, with 1 for a failure, and with 0 if nothing did.
+
+    \b
+    Examples:
+      rocm_ci repro latest
+      rocm_ci repro ci-run LaxTest.testConv3 --minimize --bundle bug.tar.gz
+      rocm_ci repro ci-run LaxTest.testConv3 --gdb --serialize
+      rocm_ci repro latest LaxTest.testConv3 --alone --for 10m
+    """
+    import math
+    import tempfile
+    from dataclasses import replace
+
+    from rocm_ci.cli import repro_output
+    from rocm_ci.cli.remote_paths import local_path
+    from rocm_ci.repro import bundle, debugger, replay, subject
+    from rocm_ci.repro.session import Request, Session
+    from rocm_ci.results import folder as folders
+
+    stress = flags["repeat"] or flags["seconds"]
+    if flags["minimize"] and stress:
+        raise UsageError(
+            "--minimize chooses its own repeats",
+            "Minimize first, then add --repeat or --for to the command that it prints.",
+        )
+    if flags["batch"] and not flags["gdb"]:
+        raise UsageError("--batch goes with --gdb", "Add --gdb.")
+    if flags["bundle"]:
+        bundle.check_name(flags["bundle"])
+    for name, value in flags["env"].items():
+        if redact.is_secret_name(name):
+            redact.register(value)
+    earlier = _earlier(flags["alone"], flags["after"], flags["after_file"])
+
+    workspace = place.open()
+    run = folders.read(folders.locate(local_path(run_name, workspace, "run"), workspace.state))
+    settings = replay.recorded_settings(run)
+    cases = [subject.find_case(run, case_name)] if case_name else subject.candidates(run)
+    if len(cases) > 1:
+        return repro_output.list_cases(run, cases, as_json)
+    chosen = replace(subject.subject_of(run, cases[0]), serialized=flags["serialize"])
+    if not (subject.went_wrong(chosen.case) or stress or earlier is not None or flags["gdb"]):
+        raise UsageError(
+            f"{subject.full_name(chosen.case)} neither crashed nor failed in this run",
+            "To stress it, add --repeat N or --for DURATION. Leave it out to list the crashes.",
+        )
+    subject.check_known(chosen, earlier or ())
+
+    overrides = ("runner", "backend", "python", "wheels", "jobs", "case_timeout")
+    settings |= {name: flags[name] for name in overrides if flags[name] is not None}
+    workspace = place.open(bazel=flags["bazel"], test=settings)
+    wheels = workspace.settings.test.wheels
+    wheels_dir = local_path(wheels, workspace, "wheels") if wheels else None
+    terminal = sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or flags["batch"])
+    request = Request(
+        earlier,
+        budget=flags["budget"] or (_DEFAULT_BUDGET if flags["minimize"] else math.inf),
+        gdb=debugger.find_debugger(workspace.settings.test.backend) if flags["gdb"] else "",
+        interactive=flags["gdb"] and terminal,
+        **{k: flags[k] for k in ("minimize", "repeat", "seconds", "dump_hlo", "bundle", "out")},
+    )
+    given = (replay.SERIALIZE if flags["serialize"] else {}) | flags["env"]
+    with tempfile.TemporaryDirectory(prefix="rocm_ci-repro-") as name:
+        scratch = Path(name)
+        ready = replay.prepare(
+            chosen, workspace, wheels_dir, given, bazel_args, scratch, dry_run=dry_run
+        )
+        if request.bundle:
+            bundle.require_file(ready)
+        session = Session(chosen, ready, request, scratch)
+        session.announce()
+        if dry_run:
+            return repro_output.show_plan(session, as_json)
+        session.run()
+    again = repro_output.kept_options(flags, place, bazel_args)
+    return repro_output.show_result(session, again, as_json)

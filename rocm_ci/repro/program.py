@@ -1,0 +1,99 @@
+"""The test program as this machine starts it, and how to find that for a test file."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rocm_ci.errors import UsageError
+from rocm_ci.guard.config import Config, Pool
+from rocm_ci.repro.subject import Subject
+from rocm_ci.results.record import Wheel
+from rocm_ci.testing import names, sources
+from rocm_ci.testing.direct import DirectRunner
+from rocm_ci.wheels import environment, interpreter
+from rocm_ci.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    cwd: Path
+    #: The checkout, the test file if it is known, and the arguments that follow the file.
+    root: Path
+    file: Path | None
+    args: Sequence[str]
+    #: Its whole environment, before the recorded variables.
+    env: Mapping[str, str]
+    #: What the wheels need on this machine, for the test process alone.
+    own_variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def recorded_args(subject: Subject, built_in: Sequence[str] = ()) -> list[str]:
+    """A process that never listed its cases has not told its arguments either."""
+    given = subject.run.header.settings.get("test_args")
+    return subject.launch.args or [*built_in, *map(str, given if isinstance(given, list) else ())]
+
+
+def require_outside_run(path: Path, subject: Subject, workspace: Workspace) -> None:
+    """Unless the run folder is where the user works, nothing in it is a program."""
+    folder = subject.run.folder
+    if folder and path.resolve().is_relative_to(folder) and folder != workspace.root.resolve():
+        raise UsageError(
+            f"the record asks to run {path}, which is inside the run folder",
+            "A run folder is only read. Run this in a checkout that has the test.",
+        )
+
+
+def main_file(subject: Subject, root: Path) -> Path | None:
+    """The test's main file in this checkout."""
+    name = subject.launch.file if names.is_label(subject.case.target) else subject.case.target
+    with contextlib.suppress(UsageError):
+        name = name or sources.find(subject.case.target, root, ())[0]
+    path = root / name
+    return path if path.suffix == ".py" and path.is_file() else None
+
+
+def from_file(
+    subject: Subject, workspace: Workspace, wheels: Sequence[Wheel], *, dry_run: bool
+) -> Program:
+    """The file in this checkout, or else where the record has it."""
+    for root in (workspace.root, Path(subject.run.header.workspace)):
+        if root.is_absolute() and (file := main_file(subject, root)):
+            break
+    else:
+        raise UsageError(
+            f"{workspace.root} has no test file for {subject.case.target}",
+            "Run this in a checkout that has it, or name one with --workspace.",
+        )
+    require_outside_run(file, subject, workspace)
+    python, args = _python(subject, workspace, wheels, dry_run), recorded_args(subject)
+    source = sources.inspect(str(file), root, gpus=False)
+    argv = DirectRunner(python, root, [source], Config(), Pool(), args).command(source)
+    return Program(argv, root, root, file, args, dict(os.environ))
+
+
+def _python(subject: Subject, workspace: Workspace, wheels: Sequence[Wheel], dry_run: bool) -> str:
+    settings, header = workspace.settings, subject.run.header
+    if wheels:
+        packages = settings.build.python_packages if header.runner == "bazel" else ()
+        requirements = [*settings.test.requirements, *packages, *environment.matching_jax(wheels)]
+        made = environment.make_environment(
+            wheels, python=settings.test.python, requirements=requirements, dry_run=dry_run
+        )
+        return str(made)
+    if settings.test.python:
+        return interpreter.executable_path(settings.test.python)
+    hint = Path(header.python)
+    if hint.is_absolute() and re.fullmatch(r"python[\d.t]*", hint.name) and hint.is_file():
+        for path in (hint, hint.parent):
+            require_outside_run(path, subject, workspace)
+        return str(hint)
+    versions = (f"{k} {v}" for each in subject.run.loaded[-1:] for k, v in each.packages.items())
+    raise UsageError(
+        f"the run's interpreter is not on this machine: {header.python or 'it came from Bazel'}",
+        f"Name one that has the run's packages ({', '.join(versions) or 'none are recorded'}) "
+        "with --python, or a folder of wheels with --wheels.",
+    )

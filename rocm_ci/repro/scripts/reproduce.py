@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Replays the cases that README.md describes. It needs only Python 3.9 or later.
+
+Run it with an interpreter that has the packages in requirements.txt, or add --install.
+The exit code is the test's own, or 128 plus the signal that ended it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import venv
+import zipfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+def install(wheels: list[Path]) -> str:
+    folder = HERE / "venv"
+    venv.create(folder, with_pip=True)
+    python = str(folder / "bin/python")
+    pip = [python, "-m", "pip", "install", "-r", str(HERE / "requirements.txt")]
+    if subprocess.call([*pip, *map(str, wheels)]):
+        sys.exit("reproduce.py: the packages could not be installed; edit requirements.txt")
+    return python
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--install", action="store_true", help="make ./venv with pip, and use it")
+    parser.add_argument("--wheels", type=Path, default=HERE / "wheels", help="the wheels to test")
+    parser.add_argument("--checkout", type=Path, help="take the test from here, not from ./test")
+    options = parser.parse_args()
+    plan = json.loads((HERE / "replay.json").read_text(encoding="utf-8"))
+    wheels = sorted(options.wheels.absolute().glob("*.whl"))
+    if plan["wheels"] and not wheels:
+        print(f"Testing what is installed, not {', '.join(plan['wheels'])}; see --wheels.")
+    missing = [name for name in plan["imports"] if not importlib.util.find_spec(name)]
+    if missing and not (options.install or wheels):
+        parser.error(f"{sys.executable} lacks {', '.join(missing)}; add --install")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        path, python = [str(HERE / "hook")], sys.executable
+        if options.install:
+            python = install(wheels)
+        else:
+            path.append(os.path.join(scratch, "site-packages"))
+            for wheel in wheels:
+                with zipfile.ZipFile(wheel) as archive:
+                    archive.extractall(path[-1])
+        root = (options.checkout or HERE / "test").absolute()
+        file = root / (plan["file"] if options.checkout else Path(plan["file"]).name)
+        if options.checkout and plan["imports_checkout"]:
+            path.append(str(root))
+        path += filter(None, [os.environ.get("PYTHONPATH")])
+        loader = [] if plan["has_main"] else [str(HERE / "hook/run_file.py")]
+        argv = [python, *loader, str(file), *plan["args"]]
+        env = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+        env.update(plan["env"], PYTHONPATH=os.pathsep.join(path), TEST_TMPDIR=scratch)
+        for number in range(1, plan["tries"] + 1):
+            print(f"Try {number} of {plan['tries']}: {shlex.join(argv)}", flush=True)
+            if status := subprocess.call(argv, env=env, cwd=root):
+                break
+    if status < 0:
+        print(f"The test was killed by {signal.Signals(-status).name}.")
+    else:
+        print(f"The test exited with code {status}.")
+    print(f"The report is of: {plan['expected']}")
+    return 128 - status if status < 0 else status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,179 @@
+"""Carries out one `rocm_ci repro`: the trials, then the dump, the debugger and the bundle."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rocm_ci import console
+from rocm_ci.repro import bundle, debugger, differences, hlo, wording
+from rocm_ci.repro.beliefs import Cases
+from rocm_ci.repro.debugger import Backtrace
+from rocm_ci.repro.experiments import TRIES, Experiments
+from rocm_ci.repro.findings import Findings
+from rocm_ci.repro.replay import Replay
+from rocm_ci.repro.subject import Subject, full_name, is_crash
+from rocm_ci.repro.trials import OutOfTime, Trial, Trials
+from rocm_ci.results import folder as folders
+
+#: Past this many, only a trial that reproduces for the first time, or each hundredth, is printed.
+_MOST_LINES = 100
+
+
+@dataclass(frozen=True)
+class Request:
+    #: The cases to run first, in place of the recorded ones.
+    earlier: Cases | None = None
+    minimize: bool = False
+    repeat: int | None = None
+    seconds: float | None = None
+    budget: float = math.inf
+    #: The debugger's executable, if one is wanted, and whether it gets the terminal.
+    gdb: str = ""
+    interactive: bool = False
+    dump_hlo: bool = False
+    bundle: Path | None = None
+    out: Path | None = None
+
+
+@dataclass
+class Session:
+    subject: Subject
+    replay: Replay
+    request: Request
+    scratch: Path
+    differences: list[str] = field(default_factory=list)
+    #: What was kept, by its kind: `log`, `hlo`, `backtrace`, `cases` or `bundle`.
+    files: dict[str, Path] = field(default_factory=dict)
+    backtrace: Backtrace | None = None
+
+    def __post_init__(self) -> None:
+        earlier = self.request.earlier
+        self.findings = Findings(self.subject.earlier if earlier is None else earlier)
+        self._trials = Trials(self.subject, self.replay, self.scratch)
+        self._id = folders.new_id()
+        self._seen_inside = False
+        self._told = self._debugged = 0
+
+    @property
+    def launches(self) -> int:
+        return self._trials.launches + self._debugged
+
+    @property
+    def cases(self) -> Cases:
+        return (*self.findings.earlier, *self.subject.tail)
+
+    def announce(self) -> None:
+        """Prints what is about to run, and what differs from the record."""
+        case, program = self.subject.case, self.replay.program
+        console.say(f"{full_name(case)}: {wording.ending(case)}", "bold")
+        console.say(f"{console.plural(len(self.findings.start), 'case')} before it. Trials run:")
+        variables = [f"{name}={value}" for name, value in self.replay.config.env.items()]
+        console.say(f"$ {console.command_line(['cd', program.cwd])}", "dim")
+        console.say(f"$ {console.command_line(['env', *variables, *program.argv])}", "dim")
+        self._differ(list(differences.before_trials(self.subject, self.replay)))
+
+    def _differ(self, lines: list[str]) -> None:
+        self.differences += lines
+        for line in lines:
+            console.say(f"differs: {line}", "yellow")
+
+    def _tell(self, trial: Trial) -> None:
+        if trial.run.loaded and not self._seen_inside:
+            self._seen_inside = True
+            self._differ(list(differences.in_process(self.subject, trial.run.loaded[-1])))
+        self._told += 1
+        if self._told <= _MOST_LINES or trial is self.findings.best or not self._told % _MOST_LINES:
+            console.say(wording.trial_line(self._told, trial))
+
+    def path(self, kind: str, name: str) -> Path:
+        """Where to keep something. The folder is made when there first is anything to keep."""
+        folder = self.request.out or self.replay.workspace.make_state() / "repro" / self._id
+        folder.mkdir(parents=True, exist_ok=True)
+        self.files[kind] = folder / name
+        return folder / name
+
+    def run(self) -> None:
+        request = self.request
+        self._trials.deadline = time.monotonic() + request.budget
+        try:
+            try:
+                self._experiment()
+            except OutOfTime:
+                self.findings.stopped = "budget"
+            self._trials.deadline = math.inf
+            if request.dump_hlo and self.findings.best:
+                self._dump_hlo()
+            if request.gdb:
+                self._debug()
+        except KeyboardInterrupt:
+            self.findings.stopped = "interrupt"
+        findings = self.findings
+        if shown := findings.best or next(iter(findings.others.values()), None):
+            self.path("log", "test.log").write_text(shown.log, "utf-8")
+        if request.bundle:
+            text = self.backtrace.text if self.backtrace else ""
+            bundle.write(
+                request.bundle, self.subject, self.replay, findings, self.differences, text
+            )
+            self.files["bundle"] = request.bundle
+
+    @property
+    def _experiments(self) -> Experiments:
+        return Experiments(self._trials, self.findings, self._tell)
+
+    def _experiment(self) -> None:
+        request = self.request
+        if self.subject.serialized and self.findings.start:
+            self._follow_fault()
+        start = self.findings.start
+        choices = list(dict.fromkeys([start] if request.earlier is not None else [(), start]))
+        if request.minimize:
+            self._experiments.minimize()
+        elif request.repeat or request.seconds:
+            self._experiments.stress(choices, request.repeat, request.seconds)
+        elif request.interactive and request.earlier is not None:
+            return
+        elif request.earlier is not None or request.gdb or request.dump_hlo:
+            self._experiments.first_hit(choices)
+        else:
+            self._experiments.diagnose()
+
+    def _follow_fault(self) -> None:
+        """Once kernels are serialised, a fault that was seen late strikes in an earlier case."""
+        subject, start = self.subject, self.findings.start
+        other = self._experiments.run([start])[0].other
+        if other and other.fault and other.name in start and subject.same_cause(other):
+            console.say(f"Serialised, the fault strikes earlier, in {other.name}.", "bold")
+            earlier = start[: start.index(other.name)]
+            self.subject = replace(subject, case=other, earlier=earlier, tail=(other.name,))
+            self._trials.subject, self.findings = self.subject, Findings(earlier)
+
+    def _dump_hlo(self) -> None:
+        flags, kept = self.replay.config.env.get("XLA_FLAGS", ""), self.path("hlo", "hlo")
+        if kept.exists():
+            kept = self.path("hlo", f"hlo-{self._id}")
+        count = hlo.dump(self._experiments, self.findings.earlier, flags, self.scratch, kept)
+        if count is None:
+            console.warn(f"no HLO is kept: with dumps on, it did not reproduce in {TRIES} tries")
+        elif not count:
+            console.warn("the case itself had XLA compile nothing before it ended")
+        if not kept.exists():
+            del self.files["hlo"]
+
+    def _debug(self) -> None:
+        request, hit, folder = self.request, self.findings.hit, self.scratch / "gdb"
+        if request.interactive:
+            self._debugged += 1
+            config = replace(self.replay.config, case_timeout=debugger.NO_LIMIT)
+            replay = replace(self.replay, config=config)
+            debugger.interactive(request.gdb, replay, self.cases, folder)
+            return
+        for _ in range(0 if not hit else TRIES if is_crash(hit) else 1):
+            assert hit
+            self._debugged += 1
+            if found := debugger.batch(request.gdb, self.replay, self.cases, hit, folder):
+                self.backtrace = found
+                self.path("backtrace", "backtrace.txt").write_text(found.text, "utf-8")
+                return
+        console.warn("there is no native backtrace: the process did not crash under the debugger")

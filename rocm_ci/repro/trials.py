@@ -1,0 +1,177 @@
+"""Runs trials: each is one test process under a guard, with the given cases in their order."""
+
+import contextlib
+import math
+import os
+import select
+import shutil
+import sys
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rocm_ci import guard, process
+from rocm_ci.errors import Error, ExitCode, InfrastructureError, UsageError
+from rocm_ci.repro.beliefs import Cases
+from rocm_ci.repro.replay import Replay
+from rocm_ci.repro.subject import Subject, went_wrong
+from rocm_ci.results import folder as folders
+from rocm_ci.results.record import Case, Verdict
+from rocm_ci.results.run import Run
+from rocm_ci.testing import spool as spools
+from rocm_ci.testing.collect import Collector
+from rocm_ci.testing.progress import Progress
+
+_START = Path(guard.__file__).with_name("start.py")
+
+
+class OutOfTime(Exception):
+    """The time budget is spent."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    #: The cases that were to run before the subject.
+    earlier: Cases
+    seconds: float
+    run: Run
+    #: The subject's crash or failure, if it came again.
+    hit: Case | None
+    #: Otherwise, what went wrong in its place or kept it from running.
+    other: Case | None
+
+    @property
+    def log(self) -> str:
+        logs = (self.run.folder / x.log for x in self.run.launches.values() if self.run.folder)
+        return "".join(log.read_text("utf-8") for log in logs if log.is_file())
+
+
+class _Running:
+    def __init__(
+        self, replay: Replay, subject: Subject, earlier: Cases, env: Mapping[str, str]
+    ) -> None:
+        self.earlier, self.started, self.said = earlier, time.monotonic(), b""
+        self.spool = spools.spool_path(os.urandom(6).hex())
+        target, program = subject.case.target, replay.program
+        config = replace(
+            replay.config,
+            env={**replay.config.env, **env},
+            only={target: [*earlier, *subject.tail]},
+            spool=str(self.spool),
+        )
+        own = replay.env
+        unset = [f"--unset={name}" for name in os.environ if name not in own]
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(spools.open_spool(self.spool, replay.pool))
+            (file := self.spool / "config.json").write_bytes(spools.encode(config))
+            argv = ["env", *unset, sys.executable, "-I", "-S", _START, file, target, *program.argv]
+            self.guard = stack.enter_context(process.start(argv, cwd=program.cwd, env=own))
+            self.close = stack.pop_all().close
+
+    def fileno(self) -> int:
+        assert self.guard.stdout
+        return self.guard.stdout.fileno()
+
+
+class Trials:
+    def __init__(self, subject: Subject, replay: Replay, scratch: Path) -> None:
+        self.subject, self.replay, self._scratch = subject, replay, scratch
+        self.deadline = math.inf
+        #: Every test process that was started, also those that were cut short.
+        self.launches = 0
+        self._read = 0
+
+    def run(
+        self, lists: Iterable[Cases], env: Mapping[str, str] = {}
+    ) -> Generator[Trial, None, None]:
+        """Yields a trial of each list, in the order of the lists. A free slot takes the next one.
+
+        The order keeps a rate honest: a process that crashes ends sooner than one that does not.
+        """
+        waiting = iter(lists)
+        started: deque[_Running] = deque()
+        ended: dict[_Running, Trial] = {}
+        try:
+            while True:
+                running = [each for each in started if each not in ended]
+                if started and started[0] in ended:
+                    yield ended.pop(started.popleft())
+                elif (left := self.deadline - time.monotonic()) <= 0:
+                    raise OutOfTime
+                elif (
+                    len(running) < self.replay.pool.jobs
+                    and (cases := next(waiting, None)) is not None
+                ):
+                    self.launches += 1
+                    started.append(_Running(self.replay, self.subject, cases, env))
+                elif not running:
+                    return
+                else:
+                    for each in select.select(running, [], [], min(left, 60))[0]:
+                        chunk = os.read(each.fileno(), 1 << 16)
+                        each.said = (each.said + chunk)[-2000:]
+                        if not chunk:
+                            ended[each] = self._finish(each)
+        finally:
+            for each in started:
+                each.guard.terminate()
+            for each in started:
+                each.close()
+
+    def _finish(self, ended: _Running) -> Trial:
+        status, replay = ended.guard.wait(), self.replay
+        self._read += 1
+        folder = self._scratch / f"trial{self._read}"
+        with folders.recording(folder, self.subject.run.header) as recorder:
+            collector = Collector(recorder, replay.config, replay.classifier, Progress(silent=True))
+            streams = [collector.read(stream) for stream in spools.streams(ended.spool)]
+        ended.close()
+        if not any(s and s.code is not None and not s.interrupted for s in streams):
+            said = ended.said.decode(errors="replace").strip()
+            raise InfrastructureError(
+                f"the guard was cut off, with status {status}\n{said}".strip(),
+                "Check the disk and the memory.",
+            )
+        run = recorder.run
+        hit, other = self._judge(run)
+        if not (hit or other):
+            shutil.rmtree(folder)
+        return Trial(ended.earlier, time.monotonic() - ended.started, run, hit, other)
+
+    def _judge(self, run: Run) -> tuple[Case | None, Case | None]:
+        """Raises where the trial was no test of the subject, since that must not pass as a miss."""
+        subject = self.subject
+        for problem in run.problems:
+            if problem.code in ("wrong-wheel", "wrong-backend"):
+                error = Error(problem.message, problem.remedy)
+                error.exit_code = ExitCode(problem.exit_code)
+                raise error
+        cases = {case.name: case for case in run.cases()}
+        wrong = list(filter(went_wrong, cases.values()))
+        if hit := next(filter(subject.matches, wrong), None):
+            return hit, None
+        if (
+            (failed := cases.get("<import>"))
+            and not failed.fault
+            and subject.case.name != "<import>"
+        ):
+            raise UsageError(
+                f"{subject.case.target} does not start here: {failed.message}",
+                "Name an interpreter with --python or the run's wheels with --wheels, "
+                "and see what differs above.",
+            )
+        missing = [name for name in subject.tail if name not in cases]
+        if missing and not wrong:
+            raise UsageError(
+                f"{subject.case.target} has no case {missing[0]} here",
+                "Check out the run's commit.",
+            )
+        last = [cases[name] for name in subject.tail if name in cases]
+        others = [
+            *(case for case in wrong if case.fault or case in last),
+            *(case for case in wrong if case.outside),
+            *(case for case in last if case.verdict in (Verdict.SKIPPED, Verdict.NOT_RUN)),
+        ]
+        return None, next(iter(others), None)

@@ -1,0 +1,74 @@
+"""Says what the trials found, in the same words in the terminal and in a bundle."""
+
+from collections.abc import Iterator
+
+from rocm_ci import console
+from rocm_ci.repro.findings import Findings, Rate
+from rocm_ci.repro.subject import Subject, is_crash, went_wrong
+from rocm_ci.repro.trials import Trial
+from rocm_ci.results.record import Case
+
+_MOST_OTHERS = 5
+
+
+def _verb(case: Case) -> str:
+    return "hangs" if case.fault == "hang" else "crashes" if is_crash(case) else "fails"
+
+
+def ending(case: Case) -> str:
+    """How it ended and why, on one line."""
+    cause = case.cause
+    why = f" ({cause.kind}, fingerprint {cause.fingerprint})" if cause else ""
+    return " ".join(f"{case.message or case.verdict}{why}".split())
+
+
+def _company(count: int) -> str:
+    return f"after {console.plural(count, 'other case')}" if count else "alone"
+
+
+def _tries(rate: Rate) -> str:
+    return f"{rate.hits} of {console.plural(rate.tries, 'try', 'tries')}"
+
+
+def trial_line(number: int, trial: Trial) -> str:
+    result = "reproduced" if trial.hit else "not reproduced"
+    if other := trial.other:
+        result += f"; {other.name} {other.verdict}"
+    took = console.duration(trial.seconds)
+    return f"trial {number}, {_company(len(trial.earlier))} ({took}): {result}"
+
+
+def verdict(subject: Subject, findings: Findings) -> str:
+    name, hit, count = subject.case.name, findings.hit, len(findings.earlier)
+    if not hit:
+        what = "did not reproduce" if went_wrong(subject.case) else "did not crash or fail"
+        text = f"{name} {what} in {console.plural(findings.tries, 'try', 'tries')}"
+        if (rate := findings.rate(findings.start)).tries > 1:
+            text += (
+                f"; {_company(count)}, its rate is below {rate.interval[1]:.0%} (95% confidence)"
+            )
+        return text + "."
+    rate, alone = findings.rate(findings.earlier), findings.rate(())
+    lone = f" Alone: {_tries(alone)}." if count and alone.tries else ""
+    if rate.mixed:
+        low, high = rate.interval
+        measured = f"{rate.hits / rate.tries:.0%}, with a 95% interval of {low:.0%} to {high:.0%}"
+        return (
+            f"{name} {_verb(hit)} some of the time, {_company(count)}: "
+            f"{_tries(rate)} ({measured}).{lone}"
+        )
+    only = "only " if lone else ""
+    return f"{name} {_verb(hit)} {only}{_company(count)}: {_tries(rate)}.{lone}"
+
+
+def remarks(subject: Subject, findings: Findings) -> Iterator[str]:
+    if findings.stopped:
+        why = "the time budget ran out" if findings.stopped == "budget" else "interrupted"
+        yield f"Stopped early: {why}. This is the best so far."
+    for key, count in findings.other_counts.most_common(_MOST_OTHERS):
+        other = findings.others[key].other
+        assert other
+        elsewhere = bool(other.cause) and subject.same_cause(other)
+        kind = "the same cause in another case" if elsewhere else "something else"
+        trials = console.plural(count, "trial")
+        yield f"Not counted, {kind} in {trials}: {other.name} {other.verdict}: {ending(other)}"
