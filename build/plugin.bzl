@@ -44,7 +44,7 @@ def _ffi_library_impl(ctx):
         bundle = _device_code(ctx)
         embed = '-DDEVICE_CODE="%s"' % bundle.path
         objects.append(_compile(ctx, ctx.file.launcher, [embed], [bundle]))
-    linkopts = ctx.attr.linkopts + ctx.fragments.cpp.linkopts
+    linkopts = TOOLS.LINKOPTS + ctx.attr.linkopts + ctx.fragments.cpp.linkopts
     if TOOLS.CXX_IS_CLANG and "-fsanitize=address" in linkopts:
         linkopts = linkopts + ["-shared-libasan"]
     library = ctx.actions.declare_file("lib%s.so" % ctx.label.name)

@@ -29,6 +29,13 @@ def _compiler(ctx):
             return [str(found)]
     fail("There is no C++ compiler. Install g++ or clang, or name one in CXX.")
 
+def _runtime_options(ctx, cxx):
+    """A compiler from elsewhere, such as conda, has a newer libstdc++ than Python would load."""
+    library = _output(ctx, cxx + ["-print-file-name=libstdc++.so"], "Check the compiler.")
+    if library.startswith("/") and not str(ctx.path(library).realpath).startswith(("/usr/", "/lib")):
+        return ["-static-libstdc++", "-Wl,--exclude-libs,ALL"]
+    return []
+
 def _hip_compiler(ctx):
     root = ctx.getenv("ROCM_PATH")
     if not (root and ctx.getenv("TF_NEED_ROCM")):
@@ -66,6 +73,7 @@ def _toolchain_impl(ctx):
         "PYTHON": python,
         "CXX": cxx,
         "CXX_IS_CLANG": "clang" in _output(ctx, cxx + ["--version"], "Check the compiler."),
+        "LINKOPTS": _runtime_options(ctx, cxx),
         "HIP_CXX": str(hip or ""),
         "GFX_TARGETS": _gfx_targets(ctx, hip) if hip else [],
         "PATH": ":".join([str(folder) for folder in folders] + ["/usr/bin", "/bin"]),

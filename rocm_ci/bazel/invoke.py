@@ -53,8 +53,9 @@ def _progress() -> Iterator[Callable[[str], None]]:
         from rich.console import Console
         from rich.text import Text
 
-        with Console(stderr=True).status("Building") as status:
-            yield lambda line: status.update(Text(line, no_wrap=True, overflow="ellipsis"))
+        terminal = Console(stderr=True)
+        with terminal.status("Building") as status:
+            yield lambda line: status.update(Text(line[: terminal.width - 3]))
         return
     shown = time.monotonic()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from rocm_ci import console
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
 from rocm_ci.wheels.common_options import python_version
@@ -30,6 +31,8 @@ def candidates(folder: Path, artifact: str, built: Sequence[Wheel], dry_run: boo
             f"the tests need a wheel of {artifact}, and {folder} has none",
             "Run `rocm_ci build`, put a prebuilt wheel there, or name a folder with --wheels.",
         )
+    if built:
+        console.say(f"The last build made no {artifact}, so it comes from what is in {folder}.")
     return [read_wheel(path, dry_run=dry_run) for path in paths]
 
 
