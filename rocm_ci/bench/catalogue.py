@@ -16,6 +16,8 @@ class Release(msgspec.Struct, frozen=True):
     maxtext: str
     jax: str
     constraints: tuple[str, ...]
+    #: What this MaxText imports beyond the common list.
+    requirements: tuple[str, ...] = ()
 
 
 class MaxTextFacts(msgspec.Struct, frozen=True):
@@ -29,11 +31,14 @@ class MaxTextFacts(msgspec.Struct, frozen=True):
 
     def release_for(self, jax: str = "", maxtext: str = "") -> Release:
         """The known set with this MaxText, else the one nearest to this jax, else the default."""
-        name, version = ("maxtext", maxtext) if maxtext else ("jax", jax)
         ordered = sorted(self.releases, key=lambda release: Version(release.jax))
-        if not version:
+        if maxtext:
+            earlier = [known for known in ordered if Version(known.maxtext) <= Version(maxtext)]
+        elif jax:
+            series = Version(jax).release[:2]
+            earlier = [known for known in ordered if Version(known.jax).release[:2] <= series]
+        else:
             return self.releases[0]
-        earlier = [known for known in ordered if Version(getattr(known, name)) <= Version(version)]
         return earlier[-1] if earlier else ordered[0]
 
     @property

@@ -103,7 +103,7 @@ class Job:
             "command": console.command_line(workload.command),
             "maxtext": self.stack.maxtext,
             "config": f"{workload.config} {self.trainer.config_hash}" if self.trainer else "",
-            "transformer engine": "on" if plan.settings.transformer_engine else "",
+            "transformer engine": "on" if plan.transformer_engine else "",
             **without_secrets({k: as_text(v) for k, v in workload.args.items() if k != "steps"}),
             **without_secrets(self._tuning()),
         }

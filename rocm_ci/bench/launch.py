@@ -44,6 +44,9 @@ def launch(job: Job, top: Path, name: str, label: str) -> Measurement:
         with contextlib.suppress(FileNotFoundError):
             report = msgspec.json.decode(answer.read_bytes(), type=failures.Report)
     seconds = time.time() - started
+    # They repeat the metrics and the whole config, which may hold a token.
+    for events in folder.rglob("events.out.tfevents.*") if job.trainer else ():
+        events.unlink()
     problem, cause = failures.explain(job, ending, report)
     if problem:
         problem.message = redact(problem.message)

@@ -59,6 +59,10 @@ class Plan:
     def settings(self) -> BenchSettings:
         return self.workspace.settings.bench
 
+    @property
+    def transformer_engine(self) -> str:
+        return "" if self.workload.command else self.settings.transformer_engine
+
 
 def find_subject(workspace: Workspace, wheels: Path | None, *, dry_run: bool) -> Subject:
     """The named wheels, else the named interpreter's JAX, else the wheels last built."""

@@ -1,5 +1,6 @@
 """Puts together the software that a benchmark runs: the subject, JAX and MaxText."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -64,12 +65,13 @@ def make_stack(plan: Plan, subject: Subject, like: Stack | None = None) -> Stack
             dry_run=plan.dry_run,
         )
 
-    try:
-        executable = made(_same_as(like, subject) if like else needs.constraints)
-    except UsageError:
-        if not like:
-            raise
-        executable = made(needs.constraints)
+    # The wheels may rule out the other side's versions, or those known to work.
+    for constraints in filter(None, [_same_as(like, subject) if like else (), needs.constraints]):
+        with contextlib.suppress(UsageError):
+            executable = made(constraints)
+            break
+    else:
+        executable = made(())
     links = [subject.installed.links(dry_run=plan.dry_run)] if subject.installed else []
     ready = executable.exists()
     packages = environment.installed_packages(executable) if ready else {}
@@ -86,7 +88,7 @@ def make_stack(plan: Plan, subject: Subject, like: Stack | None = None) -> Stack
 def _users_own(plan: Plan, subject: Subject) -> Stack | None:
     """The user's interpreter as it is, where it has all that is needed. It is never changed."""
     installed, settings = subject.installed, plan.settings
-    if not installed or plan.workload.requirements or settings.transformer_engine:
+    if not installed or plan.workload.requirements or plan.transformer_engine:
         return None
     stack = Stack(Path(installed.python), subject, packages=installed.packages)
     if plan.workload.command:
@@ -130,15 +132,11 @@ def _needs(plan: Plan, subject: Subject, jax: str, like: Stack | None) -> _Needs
     lines += requirements.without_jax(requirements.expand(listed, [*folders, checkout or Path()]))
     version = "" if checkout else plan.maxtext.version or release.maxtext
     if version and (version, jax) != (release.maxtext, release.jax):
-        console.warn(
-            f"MaxText {version} is not known to work with jax {jax}. These are: {facts.pairs}"
-        )
-    known = jax == release.jax and listed == facts.requirements
-    return _Needs(
-        [*lines, f"maxtext=={version}"] if version else lines,
-        release.constraints if known else (),
-        version,
-    )
+        console.warn(f"MaxText {version} has not been tried with jax {jax}")
+    lines += [f"maxtext=={version}"] if version else []
+    if listed != facts.requirements:
+        return _Needs(lines, (), version)
+    return _Needs([*lines, *release.requirements], release.constraints, version)
 
 
 def _jax_requirements(plan: Plan, subject: Subject, jax: str) -> list[str]:
@@ -160,7 +158,7 @@ def _same_as(like: Stack, subject: Subject) -> list[str]:
 
 
 def _transformer_engine(plan: Plan, python: str) -> list[Wheel]:
-    wanted = plan.settings.transformer_engine
+    wanted = plan.transformer_engine
     if wanted.endswith(".whl"):
         return [read_wheel(Path(wanted).expanduser(), dry_run=plan.dry_run)]
     if wanted not in ("", "latest"):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import asdict, replace
 
-from rocm_ci import redact
+from rocm_ci import console, redact
 from rocm_ci.bench.catalogue import built_in_workloads, maxtext_facts
 from rocm_ci.config.bench import BenchSettings, Workload
 from rocm_ci.errors import UsageError, did_you_mean
@@ -35,10 +35,8 @@ def resolve(name: str, settings: BenchSettings) -> Workload:
     workload = _extended(name, known, ())
     if workload.command:
         if settings.maxtext_args or settings.transformer_engine:
-            raise UsageError(
-                f"{name} runs a command, and --set and --transformer-engine are for MaxText",
-                "Leave them out.",
-            )
+            console.warn(f"{name} runs a command, so --set and --transformer-engine do not apply")
+            settings = replace(settings, maxtext_args={})
         workload = replace(workload, command=_words(name, workload.command))
         _check_pattern(name, workload.pattern)
     else:
@@ -54,6 +52,8 @@ def resolve(name: str, settings: BenchSettings) -> Workload:
     for key, value in {**workload.args, **workload.env}.items():
         if redact.is_secret_name(key) and isinstance(value, str) and not value.isdecimal():
             redact.register(value)
+    if workload.steps is None and "{steps}" in "".join(workload.command):
+        raise UsageError(f"the command of {name} uses {{steps}}", "Set `steps`, or pass --steps.")
     if workload.steps is not None and workload.steps <= (workload.warmup or 0):
         raise UsageError(
             f"{name} has {workload.steps} steps, and its warm-up takes {workload.warmup or 0}",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rocm_ci import console
 from rocm_ci.cli.bench_options import (
     as_document,
     bench_options,
@@ -66,9 +67,13 @@ def command(
     }
     with contextlib.ExitStack() as stack:
         # Planned before any build as well, so that a mistake shows now and not in hours.
-        plan = make_plan(workspace, _names(sides), dry_run=dry_run)
-        if to_build := {role: side for role, side in sides.items() if side.commit}:
-            if not dry_run:
+        to_build = {role: side for role, side in sides.items() if side.commit}
+        to_come = workspace.settings.build.artifacts if to_build else ()
+        plan = make_plan(workspace, [*_names(sides), *to_come], dry_run=dry_run)
+        if to_build:
+            if dry_run:
+                console.warn("the environments and launches below lack the wheels yet to be built")
+            else:
                 stack.enter_context(files.locked(revisions.home_of(workspace) / "lock"))
             for role, side in to_build.items():
                 side.wheels = revisions.build_revision(

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rocm_ci import console
+from rocm_ci.console import Style
 from rocm_ci.errors import ExitCode
 from rocm_ci.report import github
 from rocm_ci.report.crashes import top_frames
@@ -34,6 +35,7 @@ _VERDICTS = {
     Outcome.BASE_FAILS: "the base fails, and the candidate does not",
     Outcome.BOTH_FAIL: "the base also fails, so this shows no regression",
 }
+_MARKS = {"red": ":x:", "yellow": ":grey_question:", "green": ":white_check_mark:"}
 
 Row = Sequence[str]
 
@@ -147,6 +149,12 @@ def headline(comparison: Comparison) -> str:
     return f"{verdict}; the loss diverges" if comparison.divergence else verdict
 
 
+def _style(comparison: Comparison) -> Style:
+    if comparison.exit_code:
+        return "red"
+    return "yellow" if comparison.verdict == Outcome.INCONCLUSIVE else "green"
+
+
 def _interval(comparison: Comparison) -> str:
     if not (estimate := comparison.estimate):
         return ""
@@ -171,10 +179,9 @@ def comparison_lines(comparison: Comparison, folder: Path) -> Iterator[Line]:
     yield from _details(comparison, folder)
     if interval := _interval(comparison):
         yield interval, ""
-    unsure = comparison.verdict == Outcome.INCONCLUSIVE
     yield (
         f"Verdict: {headline(comparison)}; result: {shown_path(folder)}",
-        "red" if comparison.exit_code else "yellow" if unsure else "green",
+        _style(comparison),
     )
 
 
@@ -190,8 +197,8 @@ def _table(rows: Sequence[Row]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in ruled)
 
 
-def _document(exit_code: int, title: str, *blocks: str) -> str:
-    heading = f"### {':x:' if exit_code else ':white_check_mark:'} {title}"
+def _document(style: Style, title: str, *blocks: str) -> str:
+    heading = f"### {_MARKS[style]} {title}"
     return "\n\n".join(block.strip() for block in (heading, *blocks) if block) + "\n"
 
 
@@ -201,7 +208,7 @@ def _block(lines: Iterable[Line]) -> str:
 
 def result_markdown(result: Result, folder: Path) -> str:
     return _document(
-        result.exit_code,
+        "red" if result.exit_code else "green",
         f"Benchmark: {result_word(result).lower()}",
         f"- Workload: {_code(setting(result.workload, result.conditions))}\n"
         f"- Subject: {_code(result.subject)}",
@@ -218,7 +225,7 @@ def comparison_markdown(comparison: Comparison, folder: Path) -> str:
     ]
     each = _table([["pair", "base", "candidate", "change"], *pairs])
     return _document(
-        comparison.exit_code,
+        _style(comparison),
         f"Benchmark: {headline(comparison)}",
         _interval(comparison),
         f"- Base: {_code(comparison.base.title)}\n"

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import re
 import shutil
 import time
 import zipfile
@@ -190,6 +191,8 @@ def _check(done: process.Finished) -> None:
         raise InfrastructureError(
             message, "Check the network and the disk. UV_DEFAULT_INDEX names another package index."
         )
+    if absent := re.search(r"no version of\s+(jax|jaxlib)==", done.stderr):
+        raise UsageError(message, f"That {absent[1]} is not released: build its wheel as well.")
     raise UsageError(
         message, "Check that the wheels, the requirements and the Python fit together."
     )

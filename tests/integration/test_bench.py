@@ -12,6 +12,7 @@ import pytest
 from tests.support.benchmarks import engine_wheel, toy_project
 from tests.support.cli import COMMAND, rocm_ci
 from tests.support.gpus import mock_gpus
+from tests.support.minio import serving
 from tests.support.toy_wheels import toy_wheel
 
 JAX_STEP = "import jax; jax.numpy.ones(2).block_until_ready()"
@@ -159,6 +160,18 @@ def test_a_baseline_that_cannot_judge_is_refused_before_the_launch(project):
         run = bench(project, "--baseline", *args, env=env, expect=2)
         assert text in run.stderr
         assert "Running" not in run.stderr
+
+
+def test_the_baseline_and_the_wheels_may_be_in_s3(project, tmp_path):
+    bench(project, "--out", "base")
+    with serving(tmp_path) as minio:
+        address = f"s3://{minio.new_bucket()}/main"
+        engine_wheel(project / "wheels", seconds=2)
+        for folder in ("base", "wheels"):
+            to = ("--to", f"{address}/{folder}")
+            rocm_ci("upload", folder, *to, cwd=project, env=minio.env, expect=0)
+        args = ("--baseline", f"{address}/base", "--wheels", f"{address}/wheels")
+        assert codes(bench(project, *args, env=minio.env, expect=1)) == ["regression"]
 
 
 def test_any_command_can_be_a_workload(project):

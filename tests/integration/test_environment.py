@@ -91,6 +91,22 @@ def test_a_failed_attempt_names_the_cause_and_leaves_nothing_behind(index, tmp_p
     assert value(make_environment([], requirements=["tool"]), "tool") == "1.0"
 
 
+def test_a_jaxlib_ahead_of_every_release_asks_for_its_jax(index, dist):
+    toy_wheel(index, "jax", "0.10.2")
+    toy_wheel(dist, "jaxlib", "0.11.0.dev1")
+    wheels = read_wheels(dist)
+    with pytest.raises(UsageError) as raised:
+        make_environment(wheels, requirements=matching_jax(wheels))
+    assert "build its wheel" in raised.value.remedy
+
+
+def test_the_python_chooses_among_wheels_for_several(dist):
+    for tag in ("cp311-cp311", "cp312-cp312"):
+        toy_wheel(dist, "plugin", "1.0", tag=f"{tag}-linux_x86_64")
+    toy_wheel(dist, "pjrt", "1.0")
+    assert [version_for([wheel]) for wheel in read_wheels(dist, python="3.12")] == ["", "3.12"]
+
+
 def test_a_dry_run_prints_the_commands_and_writes_nothing(dist, tmp_path, capsys):
     toy_wheel(dist, "mine", "1.0")
     make_environment(read_wheels(dist, dry_run=True), python="3.99", dry_run=True)

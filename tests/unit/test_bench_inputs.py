@@ -46,7 +46,7 @@ def test_a_bad_workload_is_refused(workload, text):
 
 
 @pytest.mark.parametrize(
-    ("jax", "maxtext"), [("", "0.2.4"), ("0.8.0", "0.2.4"), ("0.12.1", "0.2.7"), ("1.0", "0.2.7")]
+    ("jax", "maxtext"), [("", "0.2.4"), ("0.8.0", "0.2.2"), ("0.10.0", "0.2.4"), ("1.0", "0.2.7")]
 )
 def test_maxtext_is_chosen_to_fit_the_jax(jax, maxtext):
     assert maxtext_facts().release_for(jax).maxtext == maxtext

@@ -16,11 +16,44 @@ releases:
       - qwix==0.1.10
       - tokamax==0.0.12
       - transformers==5.27.1
+  - maxtext: 0.2.2
+    jax: 0.9.2
+    requirements: [tensorflow-cpu==2.19.1, tensorflow-datasets==4.9.9]
+    constraints:
+      - aqtp==0.9.0
+      - flax==0.12.6
+      - grain==0.2.19
+      - optax==0.2.8
+      - orbax-checkpoint==0.11.37
+      - qwix==0.1.6
+      - tokamax==0.0.12
+      - transformers==5.27.1
+  - maxtext: 0.2.5
+    jax: 0.11.1
+    constraints:
+      - aqtp==0.9.0
+      - drjax==0.2.1
+      - flax==0.12.9
+      - grain==0.2.19
+      - optax==0.2.9
+      - orbax-checkpoint==0.12.13
+      - pathwaysutils==0.1.14
+      - qwix==0.1.10
+      - tokamax==0.0.14
+      - transformers==5.27.1
   - maxtext: 0.2.7
     jax: 0.12.1
     constraints:
+      - aqtp==0.9.0
+      - drjax==0.2.1
       - flax==0.12.12
+      - grain==0.2.19
+      - optax==0.2.9
+      - orbax-checkpoint==0.12.13
+      - pathwaysutils==0.1.14
+      - qwix==0.1.10
       - tokamax==0.0.12
+      - transformers==5.27.1
 
 # What training on synthetic data imports. MaxText's wheel itself asks for nothing.
 requirements:
@@ -37,8 +70,9 @@ requirements:
   - qwix
   - sentencepiece
   - sympy
+  - tensorboardx
   - tiktoken
-  - tokamax==0.0.12
+  - tokamax
   - transformers
 
 # The first of these that a checkout has stands in for the list above.
@@ -48,6 +82,7 @@ requirement_files:
   - requirements.txt
 
 # Beneath every MaxText workload: one machine, no cloud services, no checkpoints.
+# TensorBoard stays on, since MaxText 0.2.2 cannot compute its rates without it.
 defaults:
   config: base.yml
   steps: 15
@@ -57,7 +92,6 @@ defaults:
     dataset_type: synthetic
     enable_checkpointing: false
     enable_goodput_recording: false
-    enable_tensorboard: false
     monitor_goodput: false
     skip_jax_distributed_system: true
   env:
