@@ -159,6 +159,13 @@ def test_ctrl_c_exits_130_and_the_next_build_works(root, edit):
     build(root, "--", "--keep_going")
 
 
+def test_an_audit_error_fails_the_build_every_time(root):
+    leaking = ("build", "--json", "--", "--linkopt=-Wl,-rpath,/tmp/leak")
+    for env, code in [({}, 1), ({}, 1), ({"ROCM_CI_BUILD_STRICT_AUDIT": "no"}, 0)]:
+        findings = rocm_ci(*leaking, cwd=root, env=env, expect=code).json["findings"]
+        assert [finding["code"] for finding in findings] == ["build-path-leak"]
+
+
 def test_a_release_version(root):
     wheel = build(root, "--versioning", "release", "--version-suffix", "+rocm7.2")
     assert wheel["version"] == "0.1.0+rocm7.2"
