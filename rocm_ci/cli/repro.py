@@ -9,7 +9,7 @@ import click
 
 from rocm_ci import redact
 from rocm_ci.cli import options
-from rocm_ci.cli.test import env_pairs
+from rocm_ci.cli.test_options import env_pairs
 from rocm_ci.errors import UsageError
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}

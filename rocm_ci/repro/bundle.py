@@ -32,6 +32,7 @@ _SUFFIXES = (".tar.gz", ".tgz", ".zip")
 _MOST_WHEEL_BYTES = 20 << 20
 _MOST_LISTED = 50
 _LOG_LINES = 40
+_FRAMEWORK = re.compile(r'  File ".*/(unittest|absl|guard)/.*", line \d+ in |Extension modules: ')
 
 
 def check_name(path: Path) -> None:
@@ -61,8 +62,7 @@ def write(
     shown = findings.hit or subject.case
     test_files = dict(_with_neighbours(file))
     small = sum(Path(wheel.path).stat().st_size for wheel in replay.wheels) <= _MOST_WHEEL_BYTES
-    runs = [findings.best.run] if findings.best else []
-    loaded = next((run.loaded[-1] for run in (*runs, subject.run) if run.loaded), None)
+    loaded = (findings.best and findings.best.loaded) or next(reversed(subject.run.loaded), None)
     packages = loaded.packages if loaded else {}
     imported = {name for text in test_files.values() for name in _imports(text)}
     in_wheels = {wheel.name for wheel in replay.wheels}
@@ -75,11 +75,12 @@ def write(
         "file": sources.target_name(file, replay.program.root),
         "has_main": sources.inspect(str(file), replay.program.root, gpus=False).has_main,
         "imports_checkout": header.runner == "bazel",
-        "imports": sorted(imported & {"absl", "jax", "numpy"}),
+        "imports": sorted(imported & {"absl", "jax", "numpy"} - in_wheels),
         "args": replay.program.args,
         "env": provenance.without_secrets(environment.for_test(replay.config, {}, [])),
         "wheels": [wheel.filename for wheel in replay.wheels],
-        "tries": 1 if findings.outcome in ("alone", "after-others") else 2 * TRIES,
+        "tries": 2 * TRIES if findings.outcome == "sometimes" else TRIES,
+        "signal": shown.signal,
         "expected": f"{shown.name}: {shown.message}",
     }
     versions = {
@@ -98,8 +99,8 @@ def write(
         "README.md": "\n".join(_summary(subject, findings, versions, differences, small)),
         "crash.log": log,
         **({"backtrace.txt": backtrace} if backtrace else {}),
-        "versions.json": json.dumps(versions, indent=1),
-        "replay.json": json.dumps(plan, indent=1),
+        "versions.json": json.dumps(versions, indent=1) + "\n",
+        "replay.json": json.dumps(plan, indent=1) + "\n",
         "requirements.txt": "".join(f"{line}\n" for line in requirements),
         **{f"test/{name}": text for name, text in test_files.items()},
     }
@@ -168,7 +169,8 @@ def _summary(
         yield _block("\n".join(cases[-_MOST_LISTED:]))
     yield "## Output\n"
     yield "The whole of it is in `crash.log`.\n"
-    yield _block("\n".join((shown.details or shown.output).splitlines()[-_LOG_LINES:]))
+    lines = (shown.details or shown.output).splitlines()
+    yield _block("\n".join([line for line in lines if not _FRAMEWORK.match(line)][-_LOG_LINES:]))
     yield "## Versions\n"
     yield _block(json.dumps(versions, indent=1))
     if differences:

@@ -108,8 +108,7 @@ def batch(debugger: str, replay: Replay, cases: Cases, hit: Case, folder: Path) 
         "set logging redirect on",
         "set logging on",
         "run",
-        *(["thread 1"] if hit.fault == "hang" else []),
-        f"backtrace {_DEPTH}",
+        f"{'thread apply 1 ' * (hit.fault == 'hang')}backtrace {_DEPTH}",
         rf"echo \n{_ALL_THREADS}\n",
         f"thread apply all -c backtrace {_DEPTH}",
     ]
@@ -127,4 +126,4 @@ def batch(debugger: str, replay: Replay, cases: Cases, hit: Case, folder: Path) 
     if stopped:
         return Backtrace(stopped[1], text[text.rfind("\n", 0, stopped.start()) + 1 :])
     cut_short = "Timeout (" in done.stderr or hook.ENDED not in done.stderr
-    return Backtrace("", text) if cut_short and _ALL_THREADS in text else None
+    return Backtrace("", text[text.find("#0 ") :]) if cut_short and _ALL_THREADS in text else None

@@ -83,7 +83,8 @@ class Experiments:
     def minimize(self) -> None:
         subject, findings = self._trials.subject, self._findings
         seconds, launch = subject.seconds, subject.launch
-        overhead = launch.seconds - sum(seconds.get(name, 0) for name in subject.earlier)
+        overhead = launch.seconds - sum(seconds.get(name, 0) for name in launch.order)
+        overhead += subject.case.seconds * (not subject.case.outside)
         slots = self._trials.replay.pool.jobs
         search = Search(findings.start, seconds, max(overhead, _LEAST_OVERHEAD), slots)
         search.run(lambda lists: [bool(trial.hit) for trial in self.run(lists)], TRIES)

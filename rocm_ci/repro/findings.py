@@ -83,9 +83,9 @@ class Findings:
 
     @property
     def exit_code(self) -> ExitCode:
-        """Success takes a trial, and one in which nothing else went wrong."""
+        """Success takes a trial of all the cases, and none in which anything else went wrong."""
         if self.stopped == "interrupt":
             return ExitCode.INTERRUPTED
         if self.hit:
             return ExitCode.CRASH if is_crash(self.hit) else ExitCode.FAILED
-        return ExitCode.FAILED if self.others or not self.tries else ExitCode.OK
+        return ExitCode.FAILED if self.others or not self.rate(self.start).tries else ExitCode.OK

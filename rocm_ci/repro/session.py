@@ -72,6 +72,9 @@ class Session:
         console.say(f"$ {console.command_line(['cd', program.cwd])}", "dim")
         console.say(f"$ {console.command_line(['env', *variables, *program.argv])}", "dim")
         self._differ(list(differences.before_trials(self.subject, self.replay)))
+        if case.fault == "hang":
+            wait = console.duration(self.replay.config.case_timeout)
+            console.say(f"Each hang takes {wait} to count as one; --case-timeout shortens that.")
 
     def _differ(self, lines: list[str]) -> None:
         self.differences += lines
@@ -79,9 +82,9 @@ class Session:
             console.say(f"differs: {line}", "yellow")
 
     def _tell(self, trial: Trial) -> None:
-        if trial.run.loaded and not self._seen_inside:
+        if trial.loaded and not self._seen_inside:
             self._seen_inside = True
-            self._differ(list(differences.in_process(self.subject, trial.run.loaded[-1])))
+            self._differ(list(differences.in_process(self.subject, trial.loaded)))
         self._told += 1
         if self._told <= _MOST_LINES or trial is self.findings.best or not self._told % _MOST_LINES:
             console.say(wording.trial_line(self._told, trial))

@@ -18,13 +18,13 @@ from rocm_ci.repro.beliefs import Cases
 from rocm_ci.repro.replay import Replay
 from rocm_ci.repro.subject import Subject, went_wrong
 from rocm_ci.results import folder as folders
-from rocm_ci.results.record import Case, Verdict
+from rocm_ci.results.record import Case, Loaded, Verdict
 from rocm_ci.results.run import Run
 from rocm_ci.testing import spool as spools
 from rocm_ci.testing.collect import Collector
 from rocm_ci.testing.progress import Progress
 
-_START = Path(guard.__file__).with_name("start.py")
+_GUARD = [sys.executable, "-I", "-S", str(Path(guard.__file__).with_name("start.py"))]
 
 
 class OutOfTime(Exception):
@@ -36,16 +36,13 @@ class Trial:
     #: The cases that were to run before the subject.
     earlier: Cases
     seconds: float
-    run: Run
+    #: What the process said of its Python and packages, if it got that far.
+    loaded: Loaded | None
     #: The subject's crash or failure, if it came again.
     hit: Case | None
     #: Otherwise, what went wrong in its place or kept it from running.
     other: Case | None
-
-    @property
-    def log(self) -> str:
-        logs = (self.run.folder / x.log for x in self.run.launches.values() if self.run.folder)
-        return "".join(log.read_text("utf-8") for log in logs if log.is_file())
+    log: str
 
 
 class _Running:
@@ -66,7 +63,7 @@ class _Running:
         with contextlib.ExitStack() as stack:
             stack.enter_context(spools.open_spool(self.spool, replay.pool))
             (file := self.spool / "config.json").write_bytes(spools.encode(config))
-            argv = ["env", *unset, sys.executable, "-I", "-S", _START, file, target, *program.argv]
+            argv = ["env", *unset, *_GUARD, str(file), target, *program.argv]
             self.guard = stack.enter_context(process.start(argv, cwd=program.cwd, env=own))
             self.close = stack.pop_all().close
 
@@ -81,7 +78,6 @@ class Trials:
         self.deadline = math.inf
         #: Every test process that was started, also those that were cut short.
         self.launches = 0
-        self._read = 0
 
     def run(
         self, lists: Iterable[Cases], env: Mapping[str, str] = {}
@@ -122,8 +118,7 @@ class Trials:
 
     def _finish(self, ended: _Running) -> Trial:
         status, replay = ended.guard.wait(), self.replay
-        self._read += 1
-        folder = self._scratch / f"trial{self._read}"
+        folder = self._scratch / "trial"
         with folders.recording(folder, self.subject.run.header) as recorder:
             collector = Collector(recorder, replay.config, replay.classifier, Progress(silent=True))
             streams = [collector.read(stream) for stream in spools.streams(ended.spool)]
@@ -135,10 +130,12 @@ class Trials:
                 "Check the disk and the memory.",
             )
         run = recorder.run
-        hit, other = self._judge(run)
-        if not (hit or other):
-            shutil.rmtree(folder)
-        return Trial(ended.earlier, time.monotonic() - ended.started, run, hit, other)
+        # After a device fault in an earlier case, the guard goes on in a new process.
+        self.launches += max(0, len(run.launches) - 1)
+        log = "".join((folder / x.log).read_text("utf-8") for x in run.launches.values() if x.log)
+        shutil.rmtree(folder)
+        seconds, loaded = time.monotonic() - ended.started, run.loaded[-1] if run.loaded else None
+        return Trial(ended.earlier, seconds, loaded, *self._judge(run), log)
 
     def _judge(self, run: Run) -> tuple[Case | None, Case | None]:
         """Raises where the trial was no test of the subject, since that must not pass as a miss."""

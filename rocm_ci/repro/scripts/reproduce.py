@@ -44,7 +44,7 @@ def main() -> int:
     if plan["wheels"] and not wheels:
         print(f"Testing what is installed, not {', '.join(plan['wheels'])}; see --wheels.")
     missing = [name for name in plan["imports"] if not importlib.util.find_spec(name)]
-    if missing and not (options.install or wheels):
+    if missing and not options.install:
         parser.error(f"{sys.executable} lacks {', '.join(missing)}; add --install")
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -67,7 +67,8 @@ def main() -> int:
         env.update(plan["env"], PYTHONPATH=os.pathsep.join(path), TEST_TMPDIR=scratch)
         for number in range(1, plan["tries"] + 1):
             print(f"Try {number} of {plan['tries']}: {shlex.join(argv)}", flush=True)
-            if status := subprocess.call(argv, env=env, cwd=root):
+            status = subprocess.call(argv, env=env, cwd=root)
+            if status < 0 or (status and not plan["signal"]):
                 break
     if status < 0:
         print(f"The test was killed by {signal.Signals(-status).name}.")

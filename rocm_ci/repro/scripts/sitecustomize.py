@@ -51,7 +51,7 @@ def _keep_only(suite: Any, cases: list[str]) -> None:
 def _install(cases: list[str], timeout: float, startup_timeout: float) -> None:
     run_program, run_suite = unittest.TestProgram.runTests, unittest.TextTestRunner.run
     call_case = unittest.TestCase.__call__
-    taken = []
+    taken: list[Any] = []
 
     def allow(seconds: float) -> None:
         faulthandler.dump_traceback_later(seconds, exit=True, file=2)
