@@ -48,7 +48,7 @@ class Slots:
         gpus = self._pool.gpus
         for number in range(self._pool.jobs):
             own = [gpus[number % len(gpus)]] if gpus else []
-            name = f"gpu{own[0]}.{number // len(gpus)}" if gpus else f"cpu.{number}"
+            name = f"gpu{own[0][-8:]}.{number // len(gpus)}" if gpus else f"cpu.{number}"
             locks = [self._lock(name), *(self._lock(f"gpu{gpu}", fcntl.LOCK_SH) for gpu in own)]
             slot = Slot(name, own, [lock for lock in locks if lock is not None])
             if None not in locks:

@@ -17,8 +17,10 @@ def parse(text: str) -> Rule:
     """`TARGET`, `TARGET::Class`, `TARGET::Class::method`, `TARGET::Class.method` or a case."""
     target, separator, case = text.strip().partition("::")
     plain_name = not (is_label(target) or "/" in target or target.endswith(".py"))
-    looks_like_case = re.match(r"[\w*?]+\.(?!py$)[\w*?<]", target) and not target.endswith(".py")
-    if (looks_like_case and not separator) or plain_name:
+    looks_like_case = re.match(r"[\w*?]+\.(?!py$)[\w*?<]", target) and not re.search(
+        r"\.py$|^[^:]*/[^:]*\.py", target
+    )
+    if looks_like_case or plain_name:
         target, case = "", text.strip()
     return Rule(plain_label(target).removeprefix("./"), re.sub(r"^([\w*?]+)::", r"\1.", case))
 

@@ -165,5 +165,6 @@ def plain_verdicts(file, python=sys.executable, env=None):
         for case in suite:
             skipped = case._elem.get("status") == "notrun"
             verdict = "failed" if case.result else "skipped" if skipped else "passed"
-            verdicts[f"{case.classname.rpartition('.')[2]}.{case.name}"] = verdict
+            method = case.name.partition(" (")[0]  # Its parameters follow.
+            verdicts[f"{case.classname.rpartition('.')[2]}.{method}"] = verdict
     return verdicts

@@ -1,0 +1,82 @@
+"""What is particular to the direct runner: files and folders, wheels, and the compile cache."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.suites import Project, plain_verdicts
+
+COMPILES = """
+import jax
+from jax._src import monitoring, test_util
+hits = []
+monitoring.register_event_listener(lambda name, **_: name.endswith("cache_hits") and note("hit"))
+class T(test_util.JaxTestCase):
+    def test_a(self): self.assertEqual(jax.jit(lambda x: x * 3 + 1)(2), 7)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path, "direct")
+
+
+def test_a_folder_means_its_test_files(project):
+    project.suite("class A(Case):\n    def test_a(self): pass")
+    (project.root / "suite1/test_plain.py").write_text(
+        "import unittest\nclass B(unittest.TestCase):\n    def test_b(self): pass\n"
+    )
+    (project.root / "suite1/helper.py").write_text("raise SystemExit(9)")
+    assert project.test("suite1", expect=0).verdicts == {"A.test_a": "passed", "B.test_b": "passed"}
+
+
+def test_pytest_style_tests_are_not_passed_over_in_silence(project):
+    (project.root / "test_functions.py").write_text("def test_a():\n    assert False\n")
+    assert "pytest-style" in project.test("test_functions.py", expect=1).cases["<import>"].message
+
+
+def test_a_missing_interpreter_is_a_usage_error(project):
+    target = project.suite("")
+    assert "no interpreter" in project.command(target, "--python", "/no/python", expect=2).stderr
+
+
+def test_the_compile_cache_is_used_recorded_and_keyed_by_xla_flags(project):
+    target, cache = project.suite(COMPILES), project.root / "cache"
+    cold = project.test(target, "--compile-cache", cache, expect=0)
+    assert project.notes == []
+    project.test(target, "--compile-cache", cache, expect=0)
+    assert "hit" in project.notes
+    flags = {"XLA_FLAGS": "--xla_cpu_enable_fast_math=false"}
+    other = project.test(target, "--compile-cache", cache, env=flags, expect=0)
+    folders = {Path(outcome.run.header.compile_cache) for outcome in (cold, other)}
+    assert folders == set(cache.iterdir())
+    assert len(folders) == 2
+
+
+def test_the_bytecode_cache_follows_content_and_not_times(project):
+    target = project.suite("import value\nclass T(Case):\n    def test_a(self): note(value.V)")
+    module = project.file.with_name("value.py")
+    for value in "aab":
+        module.write_text(f"V = '{value}'\n")
+        os.utime(module, (0, 0))
+        project.test(target, env={"PYTHONDONTWRITEBYTECODE": "1"}, expect=0)
+    assert project.notes[1::2] == list("aab")
+
+
+def test_an_existing_sitecustomize_still_runs(project):
+    target = project.suite("class T(Case):\n    def test_a(self): self.assertTrue(sys.custom)")
+    (project.root / "sitecustomize.py").write_text("import sys; sys.custom = True")
+    project.test(target, env={"PYTHONPATH": str(project.root)}, expect=0)
+
+
+def test_verdicts_on_an_outside_suite_equal_those_of_a_plain_run(project):
+    import optax
+
+    for name in ("schedules/_schedule_test.py", "losses/_smoothing_test.py"):
+        file = project.root / Path(name).name
+        file.write_bytes((Path(optax.__file__).parent / name).read_bytes())
+        verdicts = project.test(file, "--python", sys.executable).verdicts
+        assert verdicts == plain_verdicts(file)
+        assert "passed" in verdicts.values()
