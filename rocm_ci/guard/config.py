@@ -14,6 +14,8 @@ POOL = "pool.json"
 STREAMS = "streams"
 #: Among a Bazel test's undeclared outputs: the copy of the guard's folder.
 OUTPUTS = "rocm_ci"
+#: Beside the config's own file: the path of the spool, for a config that must not hold it.
+SPOOL_POINTER = "spool"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Pool:
     #: Whether the driver leaves word in the spool of which targets need them, as it learns that.
     announces: bool = False
     bytecode_cache: str = ""
+    #: Variables that only this machine needs.
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,15 @@ def _read(path: str) -> dict[str, Any]:
 def read_config(path: str) -> Config:
     values = _read(path)
     return Config(**{**values, "pool": Pool(**values["pool"])})
+
+
+def spool_beside(config_file: str) -> str:
+    """Empty on a remote worker, which has only a copy of the config."""
+    pointer = os.path.join(os.path.dirname(os.path.realpath(config_file)), SPOOL_POINTER)
+    if not os.path.exists(pointer):
+        return ""
+    with open(pointer, "rb") as file:
+        return os.fsdecode(file.read())
 
 
 def announcement(spool: str, target: str) -> str:

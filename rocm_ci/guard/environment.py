@@ -29,6 +29,17 @@ def relevant(env: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def handed_gpus(backend: str, inherited: Mapping[str, str], count: int) -> list[str]:
+    """The first `count` GPUs, among those that a remote service left visible to this action."""
+    first = inherited.get("CUDA_VISIBLE_DEVICES" if backend == "cuda" else "ROCR_VISIBLE_DEVICES")
+    gpus = first.split(",") if first else []
+    second = inherited.get("HIP_VISIBLE_DEVICES") or inherited.get("CUDA_VISIBLE_DEVICES")
+    if second and backend != "cuda":
+        by_index = {str(index): gpu for index, gpu in enumerate(gpus)}
+        gpus = [by_index.get(word, word) for word in second.split(",")]
+    return (gpus or [str(index) for index in range(count)])[:count]
+
+
 def for_test(config: Config, inherited: Mapping[str, str], gpus: Sequence[str]) -> dict[str, str]:
     # With a random hash seed, cases made from a set would differ between a target's processes.
     env = {"PYTHONHASHSEED": "0", **config.default_env, **inherited, **config.env}

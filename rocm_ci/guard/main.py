@@ -7,11 +7,12 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 
-from . import junit, selection
+from . import environment, junit, selection
 from .casebook import Casebook
 from .child import adopting_orphans
-from .config import OUTPUTS, STREAMS, read_config, spooled_pool
+from .config import OUTPUTS, STREAMS, Config, Pool, read_config, spool_beside, spooled_pool
 from .ledger import Ledger, Result
 from .supervisor import Supervisor
 
@@ -20,6 +21,12 @@ def _time_limit() -> float:
     """Short of Bazel's own limit, past which a remote worker returns nothing but the log."""
     limit = float(os.environ.get("TEST_TIMEOUT") or math.inf)
     return limit - min(30, max(3, limit / 10))
+
+
+def _worker_pool(config: Config, scratch: str) -> Pool:
+    pool = config.pool
+    gpus = environment.handed_gpus(config.backend, os.environ, len(pool.gpus))
+    return replace(pool, gpus=gpus, locks=pool.locks and os.path.join(scratch, pool.locks))
 
 
 def _print_summary(ledger: Ledger) -> None:
@@ -42,9 +49,11 @@ def main() -> int:
         open(status_file, "w").close()
 
     with tempfile.TemporaryDirectory(prefix="guard", dir=os.environ.get("TEST_TMPDIR")) as scratch:
-        spooled = spooled_pool(config.spool, target)
-        pool = spooled or config.pool
-        folder = os.path.join(config.spool if spooled else scratch, STREAMS, os.urandom(5).hex())
+        spool = config.spool or spool_beside(config_file)
+        spooled = spooled_pool(spool, target)
+        pool = spooled or _worker_pool(config, scratch)
+        os.environ.update(pool.env)
+        folder = os.path.join(spool if spooled else scratch, STREAMS, os.urandom(5).hex())
         os.makedirs(folder)
         ledger = Ledger(config, target, folder, shard, shards)
         book = Casebook(config, pool, ledger, shard, shards)
