@@ -1,14 +1,17 @@
 """The options of `bazel test`: tags, shards, slots and the guard's injection."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_ci.errors import UsageError
-from rocm_ci.guard.config import Pool
+from rocm_ci.guard.config import OUTPUTS, Config, Pool
 from rocm_ci.testing import injection
 
 #: A whole target is one action, and the guard has a limit of its own for each case.
 _LOCAL_TIMEOUT = 7 * 24 * 3600
+#: Options that Bazel takes many times, so that the user's do not stand in for ours.
+_ADD_UP = ("--sandbox_", "--test_arg", "--strategy", "--remote_download_regex")
 
 
 def tag_filters(defaults: Sequence[str], given: Sequence[str], named: bool) -> list[str]:
@@ -24,39 +27,65 @@ def sharding(shards: str) -> str:
     return f"--test_sharding_strategy={strategy or f'forced={shards}'}"
 
 
-def local_options(pool: Pool, cores: int, writable: Sequence[str]) -> list[str]:
+def local_options(pool: Pool, cores: int) -> list[str]:
     # One more than there are slots: it waits its turn, with its sandbox made.
     return [
         f"--local_test_jobs={pool.jobs + 1}",
         f"--jobs={max(cores, pool.jobs) + 1}",
         f"--test_timeout={_LOCAL_TIMEOUT}",
+    ]
+
+
+def remote_options(local: Pool, workers: int, timeout: int) -> list[str]:
+    return [
+        f"--local_test_jobs={local.jobs}",
+        f"--jobs={workers}",
+        f"--test_timeout={timeout}",
+        "--remote_download_outputs=minimal",
+        rf"--remote_download_regex=.*/test\.(xml|log|outputs/{OUTPUTS}/.*)$",
+    ]
+
+
+def sandbox_options(root: Path, pool: Pool, config: Config) -> list[str]:
+    """What a guard on this machine writes to, outside its sandbox."""
+    compile_cache = config.env["JAX_COMPILATION_CACHE_DIR"] if config.compile_cache else ""
+    spools = str(injection.places(root)[1].parent)
+    writable = [path for path in (spools, pool.locks, pool.bytecode_cache, compile_cache) if path]
+    return [
         *(f"--sandbox_writable_path={path}" for path in writable),
         # The sandbox has a /tmp of its own.
         *(f"--sandbox_add_mount_pair={p}" for p in writable if Path(p).is_relative_to("/tmp")),
     ]
 
 
-def assemble(
-    base: Sequence[str], user: Sequence[str], ours: Sequence[str], package: Path
-) -> list[str]:
+@dataclass(frozen=True)
+class Layers:
     """Ours come last, to win over each `--config`, but yield to a flag that the user typed."""
-    typed = {_name(argument) for argument in user}
-    ours = [
-        "--build_tests_only",
-        "--keep_going",
-        "--flaky_test_attempts=1",
-        "--test_output=summary",
-        "--test_summary=none",
-        *ours,
-    ]
-    return [
-        *base,
-        *user,
-        *(o for o in ours if _name(o) not in typed or o.startswith(("--sandbox_", "--test_arg"))),
-        "--nozip_undeclared_test_outputs",
-        *injection.options(package),
-        f"--run_under={injection.LABEL} {_wrapper(user)}".strip(),
-    ]
+
+    base: Sequence[str]
+    user: Sequence[str]
+    ours: Sequence[str]
+
+    def typed(self, option: str) -> bool:
+        return any(_name(argument) == _name(option) for argument in self.user)
+
+    def assemble(self, root: Path) -> list[str]:
+        ours = [
+            "--build_tests_only",
+            "--keep_going",
+            "--flaky_test_attempts=1",
+            "--test_output=summary",
+            "--test_summary=none",
+            *self.ours,
+        ]
+        return [
+            *self.base,
+            *self.user,
+            *(option for option in ours if option.startswith(_ADD_UP) or not self.typed(option)),
+            "--nozip_undeclared_test_outputs",
+            *injection.options(injection.places(root)[0]),
+            f"--run_under={injection.LABEL} {_wrapper(self.user)}".strip(),
+        ]
 
 
 def _name(argument: str) -> str:

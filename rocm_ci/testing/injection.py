@@ -1,11 +1,12 @@
 """The Bazel package that carries the guard into a workspace, which stays untouched."""
 
+import hashlib
 import shlex
 from pathlib import Path
 
 from rocm_ci import files, guard
-from rocm_ci.guard.config import Config
-from rocm_ci.testing.spool import encode
+from rocm_ci.guard.config import SPOOL_POINTER, Config
+from rocm_ci.testing.spool import encode, spool_path
 
 PACKAGE = "rocm_ci_guard"
 LABEL = f"//{PACKAGE}:run"
@@ -48,11 +49,17 @@ exit 127
 """
 
 
+def places(root: Path) -> tuple[Path, Path]:
+    """Where a workspace's package is written, and its spool."""
+    key = hashlib.sha256(bytes(root)).hexdigest()[:16]
+    return files.cache_dir("guard", key), spool_path(key)
+
+
 def options(folder: Path) -> list[str]:
     return [f"--package_path=%workspace%:{folder}"]
 
 
-def write(folder: Path, config: Config, python: str) -> None:
+def write(folder: Path, config: Config, python: str, spool: Path) -> None:
     """`python` is the interpreter to try first. Files that are the same keep their times."""
     source = Path(guard.__file__).parent
     contents = {
@@ -60,6 +67,8 @@ def write(folder: Path, config: Config, python: str) -> None:
         "rule.bzl": _RULE.encode(),
         "launcher.sh": (_LAUNCHER % shlex.quote(python)).encode(),
         "config.json": encode(config),
+        # No action has this as an input. A guard on this machine finds it beside its config.
+        SPOOL_POINTER: bytes(spool),
         **{f"guard/{p.relative_to(source)}": p.read_bytes() for p in source.rglob("*.py")},
     }
     for name, content in contents.items():

@@ -1,22 +1,29 @@
 """Plans a run: from settings and named tests to a runner. Nothing here runs a test."""
 
-import hashlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from rocm_ci import files
+from rocm_ci import console
 from rocm_ci.bazel.client import Bazel
 from rocm_ci.errors import UsageError
 from rocm_ci.guard import selection
 from rocm_ci.guard.config import Config, Rule
 from rocm_ci.results import history
-from rocm_ci.testing import bazel_options, hardware, labels, names, sources
+from rocm_ci.testing import (
+    bazel_options,
+    hardware,
+    injection,
+    labels,
+    names,
+    remote_planning,
+    sources,
+    workers,
+)
 from rocm_ci.testing.bazel_runner import BazelRunner
 from rocm_ci.testing.direct import DirectRunner, longest_first
 from rocm_ci.testing.guard_config import backend_defaults
 from rocm_ci.testing.hardware import Hardware
-from rocm_ci.testing.spool import spool_path
 from rocm_ci.workspace import Workspace
 
 
@@ -115,25 +122,46 @@ def under_bazel(
     excluded = [t for t in (*left_out, *choice.finished) if t.startswith("//") and "*" not in t]
     patterns += [f"-{target}" for target in excluded]
 
-    key = hashlib.sha256(bytes(workspace.root)).hexdigest()[:16]
-    spool, package = spool_path(key), files.cache_dir("guard", key)
-    pool = replace(hardware.pool(machine, settings), announces=bool(machine.gpus))
     # A case of a wildcard is looked for in every target.
     rules_for_guard = [
         Rule("", r.case) if r.case and labels.is_wildcard(r.target) else r for r in rules
     ]
-    config = replace(_with_choice(config, rules_for_guard, choice), spool=str(spool))
-    compile_cache = config.env.get("JAX_COMPILATION_CACHE_DIR") if config.compile_cache else None
-    writable = [p for p in (str(spool.parent), pool.locks, pool.bytecode_cache, compile_cache) if p]
+    config = _with_choice(config, rules_for_guard, choice)
     tags = bazel_options.tag_filters(defaults.tags, settings.tags, by_name)
     ours = [
         *([f"--test_tag_filters={','.join(tags)}"] if tags else []),
         *(f"--test_arg={argument}" for argument in settings.test_args),
         bazel_options.sharding(settings.shards),
-        *bazel_options.local_options(pool, hardware.cores(), writable),
     ]
-    options = bazel_options.assemble(
-        base_options, [*settings.bazel_args, *bazel_args], ours, package
-    )
-    runner = BazelRunner(bazel, options, patterns, config, pool, package, sys.executable, spool)
-    return runner, _spelled_out(rules)
+    options = bazel_options.Layers(base_options, [*settings.bazel_args, *bazel_args], ours)
+    plan = remote_planning.plan if workspace.settings.remote.enabled else _on_this_machine
+    return plan(workspace, machine, config, bazel, options, patterns), _spelled_out(rules)
+
+
+def _on_this_machine(
+    workspace: Workspace,
+    machine: Hardware,
+    config: Config,
+    bazel: Bazel,
+    options: bazel_options.Layers,
+    patterns: Sequence[str],
+) -> BazelRunner:
+    pool = replace(hardware.pool(machine, workspace.settings.test), announces=bool(machine.gpus))
+    ours = [
+        *options.ours,
+        *bazel_options.local_options(pool, hardware.cores()),
+        *bazel_options.sandbox_options(bazel.root, pool, config),
+    ]
+    assembled = replace(options, ours=ours).assemble(bazel.root)
+    config = replace(config, spool=str(injection.places(bazel.root)[1]))
+    return BazelRunner(bazel, assembled, patterns, config, pool, sys.executable)
+
+
+def hardware_for(workspace: Workspace, *, dry_run: bool) -> Hardware:
+    """What the tests run on: the remote workers, or this machine."""
+    settings, remote = workspace.settings.test, workspace.settings.remote
+    if remote.enabled and settings.runner == "bazel":
+        return workers.hardware(remote, settings.backend)
+    if remote.enabled:
+        console.say("The direct runner has no remote execution: the tests run on this machine.")
+    return hardware.detect(settings.backend, need_gpu=not dry_run)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from rocm_ci import console, process, redact
+from rocm_ci.bazel import remote
 from rocm_ci.bazel.client import Bazel, find_bazel
 from rocm_ci.config.build import Backend
 from rocm_ci.errors import UsageError
@@ -28,7 +29,9 @@ def workspace_bazel(workspace: Workspace, named: str, *, dry_run: bool) -> Bazel
         console.warn(
             f"{leftover}, from a run of build.py by hand, applies too. Remove it if stale."
         )
-    return find_bazel(workspace.root, named, startup=startup, dry_run=dry_run)
+    env = remote.client_environment(workspace.settings, dry_run=dry_run)
+    bazel = find_bazel(workspace.root, named, startup=startup, dry_run=dry_run)
+    return dataclasses.replace(bazel, env=env)
 
 
 def rocm_bazelrcs(workspace: Workspace) -> list[str]:
@@ -43,7 +46,7 @@ def with_bazelrcs(bazel: Bazel, bazelrcs: Sequence[str]) -> Bazel:
 
 
 def common_options(workspace: Workspace) -> list[str]:
-    """The last options of every build and test. Those for remote execution belong here."""
+    """The last options of every build and test."""
     build = workspace.settings.build
     redact.register_arguments(list(build.bazel_options))
     caches = {"--disk_cache": build.disk_cache, "--remote_cache": build.remote_cache}
@@ -51,6 +54,7 @@ def common_options(workspace: Workspace) -> list[str]:
         # It would print the credentials in rc files.
         "--noannounce_rc",
         *build.tree.prebuilt_options,
+        *remote.options(workspace.settings),
         *(f"{option}={value}" for option, value in caches.items() if value),
         *build.bazel_options,
     ]

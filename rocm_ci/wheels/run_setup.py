@@ -9,7 +9,7 @@ from pathlib import Path
 from rocm_ci.diagnose.classify import Classifier
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
-from rocm_ci.testing import hardware, planning
+from rocm_ci.testing import planning
 from rocm_ci.testing.guard_config import make_config
 from rocm_ci.testing.hardware import Hardware
 from rocm_ci.testing.planning import Choice
@@ -42,7 +42,7 @@ def prepare(
             "arguments after -- go to Bazel, and the direct runner has none",
             "To pass one to each test file, use --test-arg.",
         )
-    machine = hardware.detect(settings.backend, need_gpu=not dry_run)
+    machine = planning.hardware_for(workspace, dry_run=dry_run)
     classifier = Classifier([Path(path) for path in workspace.settings.signatures])
     runner: Runner
     if settings.runner == "bazel":

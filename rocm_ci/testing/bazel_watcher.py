@@ -1,0 +1,219 @@
+"""Follows one `bazel test` through its output and its build events, into the run record."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from rocm_ci import console, process
+from rocm_ci.bazel import client, events
+from rocm_ci.bazel.client import Bazel
+from rocm_ci.bazel.failure import first_error
+from rocm_ci.errors import ExitCode
+from rocm_ci.guard.config import OUTPUTS, STREAMS
+from rocm_ci.guard.ledger import EVENTS
+from rocm_ci.guard.selection import plain_label
+from rocm_ci.redact import redact
+from rocm_ci.results.record import Case, Problem, Selected, Verdict
+from rocm_ci.results.run import WHOLE_TARGET
+from rocm_ci.testing import spool as spools
+from rocm_ci.testing.collect import Collector
+
+_OUTPUTS = "test.outputs"
+_TESTS_FAILED, _NO_TESTS = 3, 4
+#: Bazel kills a test 15 s after asking it to end.
+_STOP_SECONDS = 25
+_MOST_ERROR_BYTES = 1 << 20
+_UNKNOWN_TARGET = re.compile(r"no such (target|package)|no targets found|invalid (target|package)")
+_ACTIVITY = re.compile(r"(?:\(\d\d:\d\d:\d\d\) )?(Loading|Analyzing|Computing|Starting|\[[\d,]+ /)")
+_RESULTS_URL = re.compile(r"Streaming build results to: (\S+)")
+#: Bazel exits with these when it could not deliver its build events, whatever the tests did.
+_EVENTS_LOST = (38, 45)
+
+
+class Watcher:
+    def __init__(
+        self,
+        collector: Collector,
+        log: TextIO,
+        spool: Path,
+        *,
+        live: bool,
+        finished: set[tuple[str, int, int]],
+    ) -> None:
+        """`live` reads local guards as they go, which is wrong for one that may lose a race.
+
+        `finished` holds the shards whose results are in the record. It is added to.
+        """
+        self._collector, self._log, self._spool = collector, log, spool
+        self._live, self._finished = live, finished
+        self._partial = b""
+        #: Bazel's output from its first error on, and its last lines.
+        self._errors = ""
+        self._tail = ""
+        self._red = False
+        self._outcome: int | None = None
+        #: Bazel's exit code; None if it was told to stop.
+        self.status: int | None = None
+        #: The test targets, and whether each needs several GPUs.
+        self.targets: dict[str, bool] = {}
+        self.unbuilt: list[str] = []
+        #: For each target with a shard that gave no whole account of itself, what Bazel said.
+        self.lost: dict[str, str] = {}
+        #: How many results came from this machine.
+        self.ran_here = 0
+
+    @property
+    def error(self) -> str:
+        return first_error(self._errors or self._tail)
+
+    @property
+    def broke_down(self) -> bool:
+        return client.exit_code(self.status or 0) == ExitCode.INFRASTRUCTURE
+
+    def run(self, bazel: Bazel, options: Sequence[str], patterns: Sequence[str]) -> None:
+        command = bazel.argv("test", *options, "--", *patterns)
+        console.say(f"$ {console.command_line(command)}", "dim")
+        with events.follow_events() as reader:
+            command = bazel.argv("test", *options, *reader.options, "--", *patterns)
+            with process.start(
+                command, cwd=bazel.root, env=bazel.env, stop_signal=signal.SIGINT
+            ) as child:
+                try:
+                    self._follow(child, reader, until=lambda: self._collector.stop)
+                finally:
+                    if stopped := child.poll() is None:
+                        child.send_signal(signal.SIGINT)
+                        deadline = time.monotonic() + _STOP_SECONDS
+                        self._follow(child, reader, until=lambda: time.monotonic() > deadline)
+        self.status = None if stopped else child.returncode
+        if self.status in _EVENTS_LOST and self._outcome is not None:
+            self.status = self._outcome
+            message = "Bazel could not deliver its build events, so the results page is incomplete"
+            remedy = f"The verdicts are not affected. The cause is in {self._log.name}."
+            self._collector.problem(Problem("events-lost", message, ExitCode.OK, remedy))
+
+    def _follow(
+        self, bazel: subprocess.Popen[bytes], reader: events.EventReader, until: Callable[[], bool]
+    ) -> None:
+        assert bazel.stdout
+        next_poll = 0.0
+        while not until():
+            if select.select([bazel.stdout], [], [], 0.1)[0]:
+                if not (chunk := os.read(bazel.stdout.fileno(), 1 << 16)):
+                    bazel.wait()
+                    break
+                self._printed(chunk)
+            if time.monotonic() > next_poll:
+                self._poll(reader)
+                next_poll = time.monotonic() + 0.1
+        self._printed(b"\n")
+        self._poll(reader)
+
+    def _printed(self, chunk: bytes) -> None:
+        whole, _, self._partial = (self._partial + chunk).rpartition(b"\n")
+        for line in redact(whole.decode(errors="replace")).splitlines():
+            self._log.write(line + "\n")
+            self._tail = (self._tail + line + "\n")[-4000:]
+            if (self._errors or re.search(r"^(\(.{8}\) )?(ERROR|FATAL): ", line)) and len(
+                self._errors
+            ) < _MOST_ERROR_BYTES:
+                self._errors += line + "\n"
+            if _ACTIVITY.match(line):
+                self._collector.progress.activity = line.strip()
+            elif "Another command" in line:
+                self._collector.progress.line(line)
+            elif url := _RESULTS_URL.search(line):
+                self._collector.progress.line(line)
+                self._collector.problem(Problem("results-url", f"results: {url[1]}", ExitCode.OK))
+        self._log.flush()
+
+    def _poll(self, reader: events.EventReader) -> None:
+        for event in reader.poll():
+            self._on_event(event)
+        for folder in spools.streams(self._spool) if self._live else ():
+            self._collector.read(folder)
+        self._collector.progress.tick()
+
+    def _on_event(self, event: events.Event) -> None:
+        collector = self._collector
+        match event:
+            case events.TargetConfigured() if event.test_size:
+                label = plain_label(event.label)
+                collector.recorder.add(Selected([label]))
+                self.targets[label] = "multiaccelerator" in event.tags
+                spools.announce(self._spool, label, self.targets[label])
+            case events.TargetCompleted(success=False) | events.Aborted(reason="ANALYSIS_FAILURE"):
+                self.unbuilt.append(plain_label(event.label))
+            case events.Aborted(event="pattern") if _UNKNOWN_TARGET.search(event.description):
+                remedy = "Check the label; `bazel query 'tests(//PACKAGE:all)'` lists a package's."
+                collector.problem(
+                    Problem("unknown-target", event.description, ExitCode.USAGE, remedy)
+                )
+                collector.stop = True
+            case events.Aborted(event="targetCompleted", reason="SKIPPED"):
+                why = event.description or "Bazel skipped it as incompatible with the platform"
+                label = plain_label(event.label)
+                collector.recorder.add(
+                    Case(label, WHOLE_TARGET, Verdict.SKIPPED, message=why, outside=True)
+                )
+            case events.TestResult():
+                self._on_result(event)
+            case events.BuildFinished():
+                self._outcome = event.exit_code
+
+    def _on_result(self, result: events.TestResult) -> None:
+        """Bazel's own status may be worse than the guard's word only where the guard was lost."""
+        label = plain_label(result.label)
+        shard = (label, result.shard, result.run)
+        self._red |= result.status != "PASSED"
+        if shard in self._finished and result.attempt == 1:
+            return
+        # Bazel names either the folder of undeclared outputs or each file in it.
+        folder, file = (
+            result.files.get(_OUTPUTS),
+            result.files.get(f"{_OUTPUTS}/{OUTPUTS}/{EVENTS}"),
+        )
+        found = folder / OUTPUTS if folder else file and file.parent
+        cached = result.cached_locally or result.cached_remotely
+        stream = self._collector.read(found, cached=cached) if found else None
+        if stream:
+            self.ran_here += (self._spool / STREAMS / stream.id).exists()
+            spools.discard(self._spool / STREAMS / stream.id)
+            if not stream.interrupted and (stream.code or result.status == "PASSED"):
+                self._finished.add(shard)
+                return
+        said = result.status_details
+        with contextlib.suppress(KeyError, OSError), result.files["test.log"].open("rb") as log:
+            log.seek(max(0, os.fstat(log.fileno()).st_size - 1500))
+            said += log.read().decode(errors="replace")
+        self.lost.setdefault(label, f"{label} ({result.status})\n{said}".strip())
+
+    def conclude(self, check: str) -> None:
+        """Records what Bazel's exit code says beyond the verdicts. `check` is what may be amiss."""
+        if (status := self.status) is None:
+            return
+        collector = self._collector
+        log = f"The whole output is in {self._log.name}."
+        resume = f"Check {check}, then finish the run with --resume."
+        if self.lost:
+            tests = console.plural(len(self.lost), "test")
+            message = f"the guard was cut off in {tests}: {next(iter(self.lost.values()))}"
+            collector.problem(Problem("guard", message, ExitCode.INFRASTRUCTURE, resume))
+        if collector.stop or status in (0, _NO_TESTS) or (status == _TESTS_FAILED and self._red):
+            return
+        code, error = client.exit_code(status), self.error
+        if code == ExitCode.BUILD:
+            what = ", ".join(list(dict.fromkeys(self.unbuilt))[:5]) or "the tests"
+            collector.problem(Problem("build", f"{what} failed to build:\n{error}", code, log))
+        else:
+            remedy = log if code == ExitCode.USAGE else f"{log} {resume}"
+            collector.problem(
+                Problem("bazel", f"Bazel exited with {status}:\n{error}", code, remedy)
+            )
