@@ -23,7 +23,7 @@ class TestSettings(Section, frozen=True):
     exclude_files: tuple[str, ...] = ()
     #: What `direct` installs beside the wheels when it makes the environment.
     requirements: tuple[str, ...] = ("absl-py",)
-    target_files: Annotated[tuple[str, ...], PATH] = ()
+    target_files: Annotated[tuple[str, ...], PATH, also("JAXCI_GATE_TARGETS_FILE")] = ()
     tags: tuple[str, ...] = ()
     filter: tuple[str, ...] = ()
     deselect: tuple[str, ...] = ()
