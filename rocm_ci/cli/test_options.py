@@ -1,0 +1,103 @@
+"""The options of `rocm_ci test` that are settings, each named as its key under `test:`."""
+
+from collections.abc import Callable
+
+import click
+
+from rocm_ci.cli import options
+
+
+def env_pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if bad := [value for value in values if "=" not in value]:
+        raise click.BadParameter(f"{bad[0]} is not NAME=VALUE")
+    return dict(value.split("=", 1) for value in values)
+
+
+_OPTIONS = [
+    click.option("--runner", type=click.Choice(["bazel", "direct"]), help="[default: bazel]"),
+    click.option(
+        "--backend",
+        type=click.Choice(["auto", "rocm", "cuda", "cpu"]),
+        help="[default: the workspace's]",
+    ),
+    click.option("--python", metavar="EXE", help="The direct runner's interpreter."),
+    click.option(
+        "--wheels", metavar="DIR", help="Test these wheels; a folder or an s3:// address."
+    ),
+    click.option(
+        "-k",
+        "--filter",
+        multiple=True,
+        metavar="TEXT",
+        help="Only cases whose name holds this text, or matches this glob. Repeatable.",
+    ),
+    click.option(
+        "--deselect",
+        multiple=True,
+        metavar="ID",
+        help="Leave out a target, class or case. Repeatable.",
+    ),
+    click.option(
+        "--tags", multiple=True, metavar="LIST", help="Bazel tag filters, as in gpu,-slow."
+    ),
+    click.option(
+        "--target-file",
+        "target_files",
+        multiple=True,
+        type=options.FILE,
+        help="Read target patterns from a file. Repeatable.",
+    ),
+    click.option("--partition", metavar="I/N", help="Run the I-th of N shares of the cases."),
+    click.option(
+        "--known-issues", type=options.FILE, help="A file of skips and expected failures."
+    ),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1),
+        help="Test processes at once. [default: sized from the machine]",
+    ),
+    click.option(
+        "--shards", metavar="auto|build|N", help="Bazel shards per target. [default: auto]"
+    ),
+    click.option(
+        "--case-timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="A case that takes longer is a hang. [default: 600]",
+    ),
+    click.option(
+        "--retries", type=click.IntRange(0), help="Rerun a failed case up to this many times."
+    ),
+    click.option(
+        "--max-crashes",
+        type=click.IntRange(0),
+        help="Crashes in a row that stop a target; 0 never stops. [default: 10]",
+    ),
+    click.option(
+        "--compile-cache",
+        type=options.FOLDER,
+        help="Keep XLA's compilations here. It skips the compiler under test.",
+    ),
+    click.option("--x64/--no-x64", default=None, help="Set JAX_ENABLE_X64."),
+    click.option(
+        "--env",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=env_pairs,
+        help="Set a variable for the tests. Repeatable.",
+    ),
+    click.option(
+        "--test-arg",
+        "test_args",
+        multiple=True,
+        metavar="ARG",
+        help="Pass an argument to each test. Repeatable.",
+    ),
+]
+
+
+def settings_options(callback: Callable[..., int]) -> Callable[..., int]:
+    for option in reversed(_OPTIONS):
+        callback = option(callback)
+    return callback
