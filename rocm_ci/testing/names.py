@@ -15,7 +15,7 @@ def is_label(text: str) -> bool:
 
 def parse(text: str) -> Rule:
     """`TARGET`, `TARGET::Class`, `TARGET::Class::method`, `TARGET::Class.method` or a case."""
-    target, separator, case = text.strip().partition("::")
+    target, _, case = text.strip().partition("::")
     plain_name = not (is_label(target) or "/" in target or target.endswith(".py"))
     looks_like_case = re.match(r"[\w*?]+\.(?!py$)[\w*?<]", target) and not re.search(
         r"\.py$|^[^:]*/[^:]*\.py", target

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -165,6 +166,6 @@ def plain_verdicts(file, python=sys.executable, env=None):
         for case in suite:
             skipped = case._elem.get("status") == "notrun"
             verdict = "failed" if case.result else "skipped" if skipped else "passed"
-            method = case.name.partition(" (")[0]  # Its parameters follow.
+            method = re.split(r" [(\[]", case.name)[0]  # Parameters or a subtest follow.
             verdicts[f"{case.classname.rpartition('.')[2]}.{method}"] = verdict
     return verdicts
