@@ -46,8 +46,8 @@ def origin_of(setting: str, root: Path, *, dry_run: bool) -> Origin:
         return Origin(version[1])
     if "://" in setting:
         return Origin(checkout=git.fetched(setting, dry_run=dry_run))
-    for folder in (Path(setting).expanduser().absolute(), root / setting):
-        origin = Origin(checkout=folder)
+    for folder in (Path(setting).expanduser(), root / setting):
+        origin = Origin(checkout=folder.resolve())
         if origin.import_root and _entry(origin.import_root):
             return origin
     raise UsageError(

@@ -1,11 +1,9 @@
 """Cached virtual environments that hold exactly the given wheels."""
 
-import contextlib
 import hashlib
 import json
 import re
 import shutil
-import time
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -72,7 +70,7 @@ def make_environment(
         if not ready.exists():
             pins = [f"{wheel.name} @ {Path(wheel.path).as_uri()}" for wheel in wheels]
             _build(recipe, pins, requirements, constraints)
-            _prune(recipe.folder.parent)
+            files.prune(recipe.folder.parent, _READY, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
         ready.touch()
     return recipe.python
 
@@ -224,12 +222,3 @@ def _crc(path: Path) -> int | None:
         while block := file.read(1 << 20):
             crc = zlib.crc32(block, crc)
     return crc
-
-
-def _prune(cache: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):  # Another process is pruning.
-        used = sorted((ready.stat().st_mtime, ready) for ready in cache.glob(f"*/{_READY}"))
-        for last, ready in used[:-_KEEP]:
-            if time.time() - last > _IDLE_SECONDS:
-                ready.unlink()
-                shutil.rmtree(ready.parent, ignore_errors=True)

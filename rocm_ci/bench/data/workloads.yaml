@@ -81,10 +81,14 @@ gemma-2b:
 
 gpt3-6b:
   description: GPT-3 6B in bfloat16, 12 sequences of 1,024 tokens per device.
-  extends: gemma-2b
+  needs_gpu: true
+  steps: 20
   args:
     model_name: gpt3-6b
+    attention: dot_product
     per_device_batch_size: 12
+    scan_layers: false
+    weight_dtype: bfloat16
 
 mixtral:
   description: Mixtral 8x7B in bfloat16 on eight GPUs, 8 sequences of 1,024 tokens per device.
