@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import os
+import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -37,6 +39,16 @@ def write_if_changed(path: Path, content: bytes) -> None:
     if not (path.is_file() and path.read_bytes() == content):
         with atomic_write(path) as file:
             file.write(content)
+
+
+def prune(cache: Path, marker: str, *, keep: int, idle_seconds: float) -> None:
+    """Removes the folders whose `marker` file has been idle that long, but for the newest few."""
+    with contextlib.suppress(FileNotFoundError):  # Another process is pruning.
+        by_use = sorted((path.stat().st_mtime, path) for path in cache.glob(f"*/{marker}"))
+        for used, path in by_use[:-keep]:
+            if used < time.time() - idle_seconds:
+                path.unlink()
+                shutil.rmtree(path.parent, ignore_errors=True)
 
 
 @contextlib.contextmanager

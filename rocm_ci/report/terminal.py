@@ -109,6 +109,11 @@ def failure_lines(group: list[Finding]) -> Iterator[Line]:
     message = first_line(group[0].case.message) or "(no message)"
     yield f"FAIL {message}" + (f" ({len(group):,} cases)" if group[1:] else ""), "red"
     yield from capped(places(group))
+    if (cause := group[0].case.cause) and cause.kind != "unknown":
+        yield f"    {'cause':<7}{cause.kind}", ""
+        yield f"    {'advice':<7}{' '.join(cause.advice.split())}", ""
+        if group[0].repro:
+            yield f"    {'repro':<7}{group[0].repro}", "bold"
 
 
 def not_run_lines(summary: Summary) -> Iterator[Line]:

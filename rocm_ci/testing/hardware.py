@@ -61,8 +61,8 @@ def cores() -> int:
 
 def memory() -> int:
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = _cgroup("memory.max")[0]
-    return total if limit == "max" else min(total, int(limit))
+    limits = (*_cgroup("memory.max"), *_cgroup("memory/memory.limit_in_bytes"))
+    return min([total, *(int(limit) for limit in limits if limit != "max")])
 
 
 def slot_count(hardware: Hardware, cores: int, memory: int) -> int:

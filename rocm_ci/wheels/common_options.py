@@ -1,9 +1,7 @@
 """What `bazel build` and `bazel test` share, so that neither drops the other's analysis."""
 
 import dataclasses
-import os
 import re
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +11,7 @@ from rocm_ci.bazel.client import Bazel, find_bazel
 from rocm_ci.config.build import Backend
 from rocm_ci.errors import UsageError
 from rocm_ci.wheels.environment import make_environment
-from rocm_ci.wheels.interpreter import is_version
+from rocm_ci.wheels.interpreter import executable, is_version
 from rocm_ci.workspace import Workspace
 
 RUNNING_VERSION = f"3.{sys.version_info.minor}"
@@ -86,7 +84,7 @@ def named_version(workspace: Workspace) -> str:
     named = workspace.settings.test.python
     if named and not is_version(named):
         named = (
-            process.run([_executable(named), "-I", "-c", _REPORT_VERSION]).stdout.strip() or named
+            process.run([executable(named), "-I", "-c", _REPORT_VERSION]).stdout.strip() or named
         )
     return python_version(named) if named else ""
 
@@ -97,20 +95,16 @@ def host_python(workspace: Workspace, version: str, backend: str, *, dry_run: bo
     if not build.python_packages:
         return ""
     if named and not is_version(named):
-        return _executable(named)
-    packages = [*build.python_packages, *for_backend(build.backend_packages, backend)]
+        return executable(named)
+    packages = host_packages(workspace, backend)
     python = version.replace("-ft", "t")
     return str(make_environment([], python=python, requirements=packages, dry_run=dry_run))
 
 
+def host_packages(workspace: Workspace, backend: str) -> list[str]:
+    build = workspace.settings.build
+    return [*build.python_packages, *for_backend(build.backend_packages, backend)]
+
+
 def host_python_options(python: str) -> list[str]:
     return [f"--repo_env=TEST_PYTHON_BIN_PATH={python}"] if python else []
-
-
-def _executable(named: str) -> str:
-    if not (found := shutil.which(os.path.expanduser(named))):
-        raise UsageError(
-            f"there is no Python at {named}", "Name a Python executable, or a version such as 3.12."
-        )
-    # Resolving its link would leave its virtual environment behind.
-    return os.path.abspath(found)

@@ -1,5 +1,6 @@
 """Finds the Python that an environment is made from."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -23,6 +24,20 @@ _REPORT = (
 
 def is_version(python: str) -> bool:
     return bool(_VERSION.fullmatch(python))
+
+
+def executable(named: str) -> str:
+    """The Python that `--python` names. By default it is that of the active environment, else our
+    own if it has JAX, else the one on PATH. A link stays a link, as a virtual environment needs.
+    """
+    if not named:
+        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        own = sys.executable if importlib.util.find_spec("jax") else None
+        found = active and shutil.which("python", path=f"{active}/bin")
+        return found or own or shutil.which("python3") or sys.executable
+    if not (found := shutil.which(os.path.expanduser(named))):
+        raise UsageError(f"there is no Python at {named}", "Name its executable with --python.")
+    return os.path.abspath(found)
 
 
 def version_for(wheels: Sequence[Wheel]) -> str:

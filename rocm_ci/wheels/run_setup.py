@@ -1,7 +1,5 @@
 """Puts a test run together: the wheels under test, the hardware, and a runner for them."""
 
-import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from rocm_ci.testing.guard_config import make_config
 from rocm_ci.testing.hardware import Hardware
 from rocm_ci.testing.planning import Choice
 from rocm_ci.testing.session import Runner
+from rocm_ci.wheels import installed
 from rocm_ci.workspace import Workspace
 
 
@@ -64,30 +63,8 @@ def prepare(
             dry_run=dry_run,
         )
     else:
-        python, wheels = _interpreter(workspace, wheels_dir, dry_run)
-        config = make_config(settings, machine, wheels, classifier.sticky, {})
-        runner, selection = planning.direct(workspace, machine, config, choice, python)
+        found = installed.prepare(workspace, machine.backend, wheels_dir, dry_run=dry_run)
+        wheels = found.wheels
+        config = make_config(settings, machine, wheels, classifier.sticky, found.env)
+        runner, selection = planning.direct(workspace, machine, config, choice, found.python)
     return Prepared(runner, machine, wheels, selection, classifier)
-
-
-def _interpreter(
-    workspace: Workspace, wheels_dir: Path | None, dry_run: bool
-) -> tuple[str, list[Wheel]]:
-    """An environment made for the wheels if there are any to test, else the named interpreter."""
-    settings = workspace.settings.test
-    if wheels_dir:
-        from rocm_ci.wheels import environment, wheelset
-
-        wheels = wheelset.read_wheels(wheels_dir, dry_run=dry_run)
-        requirements = [*settings.requirements, *environment.matching_jax(wheels)]
-        made = environment.make_environment(
-            wheels, python=settings.python, requirements=requirements, dry_run=dry_run
-        )
-        return str(made), wheels
-    named = settings.python or "python3"
-    if not (found := shutil.which(os.path.expanduser(named))):
-        raise UsageError(
-            f"there is no interpreter {named}",
-            "Name one that has the wheels installed with --python, or the wheels with --wheels.",
-        )
-    return os.path.abspath(found), []

@@ -3,12 +3,10 @@
 Bazel notices no change in a wheel that keeps its name, but does notice a repository that moves.
 """
 
-import contextlib
 import hashlib
 import os
 import re
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +38,7 @@ def stage(wheels: Sequence[Wheel], extra_files: Mapping[str, str], *, dry_run: b
         with files.locked(folder.with_suffix(".lock")):
             if not ready.exists():
                 _fill(repository, wheels, extra_files, ready)
-                _prune(folder.parent)
+                files.prune(folder.parent, _READY, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
             ready.touch()
     return Staged(repository, ready.read_text() if ready.exists() else "")
 
@@ -81,12 +79,3 @@ def _unpack(wheel: Wheel, site: Path) -> set[str]:
             if hashlib.file_digest(unpacked, "sha256").hexdigest() != wheel.sha256:
                 raise UsageError(f"{path} changed as it was read", "Let its build finish first.")
     return {name for library in libraries for name in library.linkage.needed}
-
-
-def _prune(cache: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):  # Another process is pruning.
-        by_use = sorted((ready.stat().st_mtime, ready) for ready in cache.glob(f"*/{_READY}"))
-        idle = [ready for used, ready in by_use[:-_KEEP] if used < time.time() - _IDLE_SECONDS]
-        for ready in idle:
-            ready.unlink()
-            shutil.rmtree(ready.parent, ignore_errors=True)

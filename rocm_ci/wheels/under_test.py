@@ -34,7 +34,7 @@ def prepare(workspace: Workspace, backend: str, *, wheels_dir: Path | None, dry_
     settings, how = workspace.settings, workspace.settings.build.tree
     with contextlib.nullcontext() if dry_run else build_lock(workspace):
         last = read_last_build(workspace)
-        wheels, version = _wheels(workspace, backend, last, wheels_dir, dry_run)
+        wheels, version = chosen_wheels(workspace, backend, last, wheels_dir, dry_run)
         staged = stage(wheels, how.repository_files, dry_run=dry_run) if wheels else None
 
     built = _configuration(workspace, last, version)
@@ -62,7 +62,7 @@ def prepare(workspace: Workspace, backend: str, *, wheels_dir: Path | None, dry_
     return Setup(common.with_bazelrcs(bazel, bazelrcs), options, wheels, env)
 
 
-def _wheels(
+def chosen_wheels(
     workspace: Workspace, backend: str, last: LastBuild | None, named: Path | None, dry_run: bool
 ) -> tuple[list[Wheel], str]:
     """The wheels to test, and the Python version to test them on."""

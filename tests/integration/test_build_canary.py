@@ -16,6 +16,7 @@ from rocm_ci.bazel.conda import provision
 from tests.support.canary import THIS_PYTHON, canary_workspace, copy_canary
 from tests.support.cli import COMMAND, rocm_ci
 from tests.support.small_jax import write_wheel
+from tests.support.suites import Outcome
 
 HIP = ["hip-runtime-amd 6.3.3.*", "clangxx 19.*", "clang-tools 19.*", "lld"]
 PACKAGE = "build/plugin/rocm_canary/__init__.py"
@@ -99,6 +100,17 @@ def test_the_suites_pass_and_neither_command_drops_the_others_analysis(root):
     assert not any("discarding analysis cache" in log.read_text() for log in logs)
 
 
+@pytest.mark.parametrize("shards", ["auto", "build"])
+def test_an_abort_a_segfault_and_a_hang_among_sixty_cases(root, shards):
+    build(root)
+    flags = ["--case-timeout", 8, "--shards", shards, "--json"]
+    outcome = Outcome(run_tests(root, "//tests/canary:crash_demo_test", *flags, expect=3))
+    assert outcome.json["counts"]["passed"] == 57
+    crashes = outcome.json["crashes"]
+    assert sorted(crash["signal"] for crash in crashes) == ["", "SIGABRT", "SIGSEGV"]
+    assert all(crash["repro"] in outcome.result.stderr for crash in crashes)
+
+
 def test_a_rebuild_under_the_same_name_is_what_gets_tested(root, edit, tmp_path):
     (root / "probe").mkdir()
     (root / "probe/probe_test.py").write_text(PROBE)
@@ -178,6 +190,9 @@ def test_asan_pins_a_heap_overflow_on_its_case(root, tmp_path):
     ]
     assert crash["name"] == "HeapOverflowTest.testOverflow"
     assert "heap-buffer-overflow" in str(crash)
+    # With no interpreter named, the direct runner too tests the wheel just built.
+    direct = ["--runner", "direct", "tests/canary/heap_overflow_test.py", "--json"]
+    assert run_tests(root, *direct, expect=3).json["crashes"][0]["kind"] == "sanitizer"
 
 
 def test_the_library_holds_code_for_the_chosen_gpus(root, tmp_path):

@@ -1,12 +1,16 @@
 """What is particular to the direct runner: files and folders, wheels, and the compile cache."""
 
 import os
+import re
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from rocm_ci.files import sha256
 from tests.support.suites import Project, plain_verdicts
+from tests.support.toy_wheels import toy_wheel
 
 COMPILES = """
 import jax
@@ -39,7 +43,7 @@ def test_pytest_style_tests_are_not_passed_over_in_silence(project):
 
 def test_a_missing_interpreter_is_a_usage_error(project):
     target = project.suite("")
-    assert "no interpreter" in project.command(target, "--python", "/no/python", expect=2).stderr
+    assert "no Python at" in project.command(target, "--python", "/no/python", expect=2).stderr
 
 
 def test_the_compile_cache_is_used_recorded_and_keyed_by_xla_flags(project):
@@ -80,3 +84,53 @@ def test_verdicts_on_an_outside_suite_equal_those_of_a_plain_run(project):
         verdicts = project.test(file, "--python", sys.executable).verdicts
         assert verdicts == plain_verdicts(file)
         assert "passed" in verdicts.values()
+
+
+IMPORTS_TOY = "import toy\nclass T(Case):\n    def test_a(self): note(toy.BUILD)"
+
+
+def test_wheels_make_the_environment_and_a_rebuild_is_what_gets_tested(project):
+    target, wheels = project.suite(IMPORTS_TOY), project.root / "wheels"
+    for build in ("old", "new"):
+        wheel = toy_wheel(wheels, "toy", "1.0", {"toy.py": f"BUILD = {build!r}"})
+        outcome = project.test(target, "--wheels", wheels, expect=0)
+        assert [each.sha256 for each in outcome.run.header.wheels] == [sha256(wheel)]
+        assert outcome.run.loaded[0].packages["toy"] == "1.0"
+    assert project.notes[1::2] == ["old", "new"]
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_another_copy_ahead_of_the_wheel_fails_the_run(project, installed):
+    target, wheels = project.suite(IMPORTS_TOY), project.root / "wheels"
+    toy_wheel(wheels, "toy", "1.0", {"toy.py": "BUILD = 'new'"})
+    with zipfile.ZipFile(toy_wheel(project.root, "toy", "1.0", {"toy.py": "BUILD = 'x'"})) as other:
+        other.extractall(project.file.parent, None if installed else ["toy.py"])
+    outcome = project.test(target, "--wheels", wheels, expect=1)
+    assert "toy was not loaded from toy-1.0" in outcome.problems["wrong-wheel"]["message"]
+
+
+@pytest.fixture
+def small_cgroup():
+    """A memory cgroup of 100 MB below our own."""
+    own = re.search(r":memory:(.*)", Path("/proc/self/cgroup").read_text())
+    if not own or not os.access(f"/sys/fs/cgroup/memory{own[1]}", os.W_OK):
+        pytest.skip("it needs a writable version 1 memory cgroup")
+    (group := Path(f"/sys/fs/cgroup/memory{own[1]}/rocm_ci-test-{os.getpid()}")).mkdir()
+    (group / "memory.limit_in_bytes").write_text(str(100 << 20))
+    (group / "memory.swappiness").write_text("0")
+    yield group
+    group.rmdir()
+
+
+def test_the_oom_killer_is_named(project, small_cgroup):
+    target = project.suite(f"""
+    class T(Case):
+        def test_a(self):
+            with open("{small_cgroup}/cgroup.procs", "w") as members: members.write("0")
+            b"x" * (300 << 20)
+        def test_b(self): pass
+    """)
+    outcome = project.test(target, expect=3)
+    assert outcome.verdicts == {"T.test_a": "crashed", "T.test_b": "passed"}
+    assert "OOM killer" in outcome.cases["T.test_a"].message
+    assert outcome.cases["T.test_a"].cause.kind == "out-of-memory"

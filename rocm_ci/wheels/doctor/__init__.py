@@ -12,6 +12,7 @@ from rocm_ci.rocm.gpus import Gpu, visible_gpus
 from rocm_ci.rocm.installs import Install, all_installs, find_install
 from rocm_ci.wheels.doctor import hardware, packages, tools
 from rocm_ci.wheels.doctor.check import Check
+from rocm_ci.wheels.interpreter import executable
 from rocm_ci.workspace import Workspace
 
 
@@ -28,7 +29,7 @@ class Examination:
 def examine(workspace: Workspace, rocm_path: Path | None = None) -> Examination:
     """Lacking ROCm or a GPU is an error only if the backend in the settings asks for them."""
     backend = workspace.settings.test.backend
-    python = _interpreter(workspace.settings.test.python)
+    python = executable(workspace.settings.test.python)
     found = packages.installed_packages(python)
     sites = [Path(package.site) for package in found]
     installs = [find_install(rocm_path)] if rocm_path else all_installs(*sites)
@@ -49,16 +50,6 @@ def examine(workspace: Workspace, rocm_path: Path | None = None) -> Examination:
     versions = {package.name: package.version for package in found}
     code = ExitCode.INFRASTRUCTURE if failed else ExitCode.OK
     return Examination(checks, installs, gpus, versions, code)
-
-
-def _interpreter(named: str) -> str:
-    """The one named, else the active environment's, else our own. Links are kept: venvs need it."""
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    if not named:
-        return (active and shutil.which("python", path=f"{active}/bin")) or sys.executable
-    if not (found := shutil.which(os.path.expanduser(named))):
-        raise UsageError(f"there is no Python at {named}", "Name an executable with --python.")
-    return os.path.abspath(found)
 
 
 def _despite_errors(name: str, checks: Iterator[Check]) -> Iterator[Check]:

@@ -1,0 +1,73 @@
+"""The interpreter that the direct runner tests, and the wheels that must be found in it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rocm_ci import console, files
+from rocm_ci.results.record import Wheel
+from rocm_ci.wheels.interpreter import executable
+from rocm_ci.wheels.last_build import LastBuild, read_last_build
+from rocm_ci.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Installed:
+    python: str
+    wheels: list[Wheel] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def prepare(
+    workspace: Workspace, backend: str, wheels_dir: Path | None, *, dry_run: bool
+) -> Installed:
+    """The named wheels, else the named interpreter, else the last build's wheels, else the default."""
+    named = workspace.settings.test.python
+    last = read_last_build(workspace) if workspace.is_bazel else None
+    if wheels_dir or (last and not named):
+        return _made_for_wheels(workspace, backend, wheels_dir, last, dry_run)
+    python = executable(named)
+    if not named:
+        console.say(f"Testing the packages of {python}; --python or --wheels names others.")
+    return Installed(python)
+
+
+def _made_for_wheels(
+    workspace: Workspace, backend: str, folder: Path | None, last: LastBuild | None, dry_run: bool
+) -> Installed:
+    from rocm_ci.wheels import common_options, environment, sanitizer, under_test, wheelset
+
+    settings = workspace.settings
+    if folder:
+        wheels = wheelset.read_wheels(folder, dry_run=dry_run)
+    else:
+        wheels, _ = under_test.chosen_wheels(workspace, backend, last, None, dry_run)
+        # Under Bazel, jax itself comes from the checkout. Here it has to be a wheel.
+        wheels += [wheel for wheel in (last.wheels if last else ()) if wheel.name == "jax"]
+    requirements = [
+        *settings.test.requirements,
+        *environment.matching_jax(wheels),
+        *common_options.host_packages(workspace, backend),
+    ]
+    python = environment.make_environment(
+        wheels, python=settings.test.python, requirements=requirements, dry_run=dry_run
+    )
+    env = {}
+    if not dry_run and (runtime := max(map(_asan_runtime, wheels), default="")):
+        clang = settings.build.clang or (last.clang if last else "")
+        env = sanitizer.run_environment(workspace, runtime, clang, dry_run=False)
+    return Installed(str(python), wheels, env)
+
+
+def _asan_runtime(wheel: Wheel) -> str:
+    """Finding out takes a pass over the wheel, so the answer is kept."""
+    note = files.cache_dir("asan-runtimes", wheel.sha256)
+    if not note.exists():
+        from rocm_ci.wheels import sanitizer
+        from rocm_ci.wheels.audit.archive import open_archive
+        from rocm_ci.wheels.audit.contents import read_contents
+
+        with open_archive(Path(wheel.path)) as archive:
+            libraries = read_contents(archive, wheel.filename).libraries
+        needed = {name for library in libraries for name in library.linkage.needed}
+        files.write_if_changed(note, sanitizer.runtime_among(needed).encode())
+    return note.read_text()
