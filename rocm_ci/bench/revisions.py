@@ -16,6 +16,7 @@ from rocm_ci.results.record import Wheel
 from rocm_ci.wheels import common_options
 from rocm_ci.wheels.build import build
 from rocm_ci.wheels.configure import plan_build
+from rocm_ci.wheels.tree import read_tree
 from rocm_ci.workspace import Workspace
 
 
@@ -54,9 +55,10 @@ def build_revision(
     if dry_run:
         for arguments in git.checkout_commands(top, commit, folder):
             console.say(f"$ {console.command_line(['git', *arguments])}")
-        cache = f"--disk-cache={copy.settings.build.disk_cache}"
-        argv = ["rocm_ci", "build", f"--workspace={copy.root}", cache]
-        console.say(f"$ {console.command_line([*argv, *copy.settings.build.artifacts])}")
+        how = copy.settings.build
+        argv = ["rocm_ci", "build", *how.artifacts, f"--workspace={copy.root}"]
+        argv += [f"--python-version={version}" for version in how.python_versions]
+        console.say(f"$ {console.command_line([*argv, f'--disk-cache={how.disk_cache}'])}")
         return []
     git.check_out(top, commit, folder)
     if not (copy.root / "build/build.py").is_file():
@@ -84,11 +86,12 @@ def _copy(workspace: Workspace, root: Path, for_maxtext: bool) -> Workspace:
     too_old = sys.version_info[:2] < tuple(map(int, least.split(".")))
     if for_maxtext and too_old and not (versions or workspace.settings.test.python):
         versions = [least]
+    # No release of jax goes with a revision's jaxlib, so it is built as well where it can be.
+    jax = {"jax"} & set(read_tree(workspace.root).targets)
     own_xla = not old.xla and (old.xla_in_workspace or old.xla_commit)
     new = replace(
         old,
-        # No release of jax goes with a revision's jaxlib, so the companions are built as well.
-        artifacts=(*old.artifacts, *old.tree.companions) if old.artifacts else (),
+        artifacts=tuple(dict.fromkeys([*old.artifacts, *jax])) if old.artifacts else (),
         python_versions=tuple(versions),
         xla=str(workspace.root / "xla") if own_xla else old.xla,
         disk_cache=old.disk_cache or str(home_of(workspace) / "disk-cache"),
