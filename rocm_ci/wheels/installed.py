@@ -20,7 +20,7 @@ class Installed:
 def prepare(
     workspace: Workspace, backend: str, wheels_dir: Path | None, *, dry_run: bool
 ) -> Installed:
-    """The named wheels, else the named interpreter, else the last build's wheels, else the default."""
+    """In this order: the named wheels, the named interpreter, the last build, the default one."""
     named = workspace.settings.test.python
     last = read_last_build(workspace) if workspace.is_bazel else None
     if wheels_dir or (last and not named):

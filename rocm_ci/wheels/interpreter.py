@@ -35,9 +35,7 @@ def executable(named: str) -> str:
         own = sys.executable if importlib.util.find_spec("jax") else None
         found = active and shutil.which("python", path=f"{active}/bin")
         return found or own or shutil.which("python3") or sys.executable
-    if not (found := shutil.which(os.path.expanduser(named))):
-        raise UsageError(f"there is no Python at {named}", "Name its executable with --python.")
-    return os.path.abspath(found)
+    return executable_path(named)
 
 
 def version_for(wheels: Sequence[Wheel]) -> str:

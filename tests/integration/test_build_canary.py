@@ -191,7 +191,7 @@ def test_asan_pins_a_heap_overflow_on_its_case(root, tmp_path):
     assert crash["name"] == "HeapOverflowTest.testOverflow"
     assert "heap-buffer-overflow" in str(crash)
     # With no interpreter named, the direct runner too tests the wheel just built.
-    direct = ["--runner", "direct", "tests/canary/heap_overflow_test.py", "--json"]
+    direct = ["--runner", "direct", "--python=", "tests/canary/heap_overflow_test.py", "--json"]
     assert run_tests(root, *direct, expect=3).json["crashes"][0]["kind"] == "sanitizer"
 
 

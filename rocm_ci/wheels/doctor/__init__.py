@@ -1,8 +1,5 @@
 """What this machine has, what it lacks, and how to mend it."""
 
-import os
-import shutil
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
