@@ -203,7 +203,7 @@ def _document(style: Style, title: str, *blocks: str) -> str:
 
 
 def _block(lines: Iterable[Line]) -> str:
-    return github._fenced("\n".join(text for text, _ in lines))
+    return github.fenced("\n".join(text for text, _ in lines))
 
 
 def result_markdown(result: Result, folder: Path) -> str:
@@ -240,6 +240,6 @@ def comparison_markdown(comparison: Comparison, folder: Path) -> str:
 def add_step_summary(markdown: str) -> None:
     if console.in_github_actions() and (name := os.environ.get("GITHUB_STEP_SUMMARY")):
         try:
-            github._append(Path(name), [f"\n{markdown}"])
+            github.append(Path(name), [f"\n{markdown}"])
         except OSError as error:
             console.warn(f"cannot write the step summary: {error}")

@@ -36,7 +36,7 @@ def announce(summary: Summary, changes: Sequence[Line] = ()) -> None:
         print(f"::{level} {annotation}", file=sys.stderr, flush=True)
     if name := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
-            _append(Path(name), _blocks(summary, crashes, failures, changes))
+            append(Path(name), _blocks(summary, crashes, failures, changes))
         except OSError as error:
             console.warn(f"cannot write the step summary: {error}")
 
@@ -85,7 +85,7 @@ def _annotation(message: str, **properties: str) -> str:
     return listed + "::" + escaped(clip(message.strip(), _EXCERPT), "[%\n]")
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     """Markdown in which the text stays text."""
     text = console.inert(text)
     fence = "`" * (1 + max([2, *map(len, re.findall("`+", text))]))
@@ -105,15 +105,15 @@ def _blocks(
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     mark = ":x:" if summary.exit_code else ":white_check_mark:"
     yield f"\n## {mark} rocm_ci: {summary.word.lower()}\n\n{table}\n"
-    yield _fenced(summary.verdict)
+    yield fenced(summary.verdict)
     yield from _section("Problems", terminal.problem_lines(summary))
     yield from _section("Matrix", terminal.job_lines(summary))
     yield from _section("Changes", changes)
     if crashes:
         yield "### Crashes\n\n"
     for group in crashes:
-        yield _fenced(_joined(terminal.crash_lines(group)))
-        if log := _fenced(_excerpt(group[0])):
+        yield fenced(_joined(terminal.crash_lines(group)))
+        if log := fenced(_excerpt(group[0])):
             yield f"<details><summary>Log excerpt</summary>\n\n{log}</details>\n\n"
     yield from _section("Failures", (line for g in failures for line in terminal.failure_lines(g)))
     yield from _section("Not run", terminal.not_run_lines(summary))
@@ -123,11 +123,11 @@ def _blocks(
 
 
 def _section(title: str, lines: Iterable[Line]) -> Iterator[str]:
-    if block := _fenced(_joined(lines)):
+    if block := fenced(_joined(lines)):
         yield f"### {title}\n\n{block}"
 
 
-def _append(path: Path, blocks: Iterable[str]) -> None:
+def append(path: Path, blocks: Iterable[str]) -> None:
     """Adds whole blocks for as long as they fit beside what the step has written already."""
     with path.open("ab") as file:
         for block in map(str.encode, blocks):

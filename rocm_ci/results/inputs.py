@@ -63,7 +63,7 @@ class Inputs:
             if not self._walk(path):
                 raise UsageError(
                     f"{path} holds no run and no JUnit file (*.xml)",
-                    "Check the path, and that the tests ran.",
+                    "Check the path, and that the tests ran. A benchmark has its own report.html.",
                 )
         elif path.name == testlogs.REPORT and testlogs.is_shard(path.parent):
             self._add_shard(path.parent, path.parent)

@@ -41,7 +41,7 @@ def detect(backend: str, *, need_gpu: bool = True) -> Hardware:
         raise InfrastructureError(
             f"the backend is {backend}, and no {'AMD' if backend == 'rocm' else 'NVIDIA'} GPU "
             "is visible",
-            "`rocm_ci doctor` says why. To test on the CPU on purpose, pass --backend cpu.",
+            "`rocm_ci doctor` says why. To use the CPU on purpose, pass --backend cpu.",
         )
     install = find_install() if backend == "rocm" else None
     return Hardware(backend, tuple(gpus), install.version if install else "")

@@ -5,17 +5,16 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 
-from rocm_ci import console, process, redact
+from rocm_ci import console, redact
 from rocm_ci.bazel import remote
 from rocm_ci.bazel.client import Bazel, find_bazel
 from rocm_ci.config.build import Backend
 from rocm_ci.errors import UsageError
 from rocm_ci.wheels.environment import make_environment
-from rocm_ci.wheels.interpreter import executable, is_version
+from rocm_ci.wheels.interpreter import executable, is_version, version_of
 from rocm_ci.workspace import Workspace
 
 RUNNING_VERSION = f"3.{sys.version_info.minor}"
-_REPORT_VERSION = "import sys; print(f'3.{sys.version_info[1]}' + 't' * ('t' in sys.abiflags))"
 
 
 def workspace_bazel(workspace: Workspace, named: str, *, dry_run: bool) -> Bazel:
@@ -82,11 +81,7 @@ def python_version(text: str) -> str:
 def named_version(workspace: Workspace) -> str:
     """The version of the Python that `--python` names, if it names one."""
     named = workspace.settings.test.python
-    if named and not is_version(named):
-        named = (
-            process.run([executable(named), "-I", "-c", _REPORT_VERSION]).stdout.strip() or named
-        )
-    return python_version(named) if named else ""
+    return python_version(version_of(named)) if named else ""
 
 
 def host_python(workspace: Workspace, version: str, backend: str, *, dry_run: bool) -> str:
