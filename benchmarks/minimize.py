@@ -52,7 +52,7 @@ def record(file: Path, out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, help="a file of JAX's tests, such as scipy_fft_test.py")
+    parser.add_argument("file", type=Path, help="a file of JAX's tests, such as dtypes_test.py")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--jobs", type=int, help="rocm_ci's slots [default: the machine's]")
     parser.add_argument("--generated-cases", default="3", help="JAX_NUM_GENERATED_CASES")
