@@ -153,6 +153,8 @@ class Supervisor:
             book.divisible = False
         elif finding and (self._config.replay or not progressed):
             self._stuck = f"blocked by {finding.result.name}: {finding.result.message}"
+        elif launch.poisoned and self._config.replay:
+            self._stuck = "an earlier case left the device unusable"
         if 0 < self._config.max_crashes <= ledger.streak and book.schedule.free:
             place = f", the last on GPU {','.join(launch.slot.gpus)}" if launch.slot.gpus else ""
             self._stuck = f"stopped after {ledger.streak} crashes or device faults in a row{place}"
