@@ -40,14 +40,16 @@ def options(settings: Settings) -> list[str]:
 
 
 def _execution(remote: RemoteSettings) -> list[str]:
-    chosen = properties(remote.properties)
+    # Outputs that were never downloaded may have left the service's cache since.
+    chosen = [*properties(remote.properties), "--experimental_remote_cache_eviction_retries=2"]
     if remote.executor:
         # Without it, this machine's PATH and LD_LIBRARY_PATH are in the key of every action.
         chosen.append("--incompatible_strict_action_env")
         # A worker that vanishes without closing its connection would otherwise be waited for.
         chosen.append("--grpc_keepalive_time=300s")
     if remote.execution == "fallback":
-        chosen.append("--remote_local_fallback")
+        # An action can run here only if its inputs were fetched while the service answered.
+        chosen += ["--remote_local_fallback", "--remote_download_outputs=all"]
     if not remote.build_actions:
         return chosen + ["--spawn_strategy=sandboxed,local"] * bool(remote.executor)
     if remote.execution == "dynamic":
@@ -61,13 +63,15 @@ def properties(values: Mapping[str, str]) -> list[str]:
 
 def test_strategy(execution: str) -> list[str]:
     """The second strategy is for targets whose tags forbid remote execution."""
+    remotely = "--strategy=TestRunner=remote,sandboxed,local"
+    minimal = "--remote_download_outputs=minimal"
     if execution == "remote":
-        return ["--strategy=TestRunner=remote,sandboxed,local", "--noremote_local_fallback"]
+        return [remotely, minimal, "--noremote_local_fallback"]
     # What ran on this machine must not be served to others as a worker's result.
     private = "--noremote_upload_local_results"
     if execution == "fallback":
-        return ["--strategy=TestRunner=remote,sandboxed,local", private]
-    return [*_DYNAMIC, "--strategy=TestRunner=dynamic,sandboxed,local", private]
+        return [remotely, private]
+    return [*_DYNAMIC, "--strategy=TestRunner=dynamic,sandboxed,local", minimal, private]
 
 
 def client_environment(settings: Settings, *, dry_run: bool) -> dict[str, str]:

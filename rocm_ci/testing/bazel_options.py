@@ -41,7 +41,8 @@ def remote_options(local: Pool, workers: int, timeout: int) -> list[str]:
         f"--local_test_jobs={local.jobs}",
         f"--jobs={workers}",
         f"--test_timeout={timeout}",
-        "--remote_download_outputs=minimal",
+        # Bazel would start the events' file afresh under its reader. The runner tries again itself.
+        "--experimental_remote_cache_eviction_retries=0",
         rf"--remote_download_regex=.*/test\.(xml|log|outputs/{OUTPUTS}/.*)$",
     ]
 

@@ -22,8 +22,8 @@ from rocm_ci.testing.bazel_watcher import Watcher
 from rocm_ci.testing.collect import Collector
 
 _ANALYSE = ("--nobuild", "--bes_backend=", "--bes_results_url=")
-_REFUSED = re.compile(r"UNAUTHENTICATED|PERMISSION_DENIED|SSLHandshakeException")
-_CHECK = "the remote service and its workers"
+_REFUSED = re.compile(r"UNAUTHENTICATED|PERMISSION_DENIED")
+_CHECK = "the remote service, its workers, and the address, TLS files and headers for it"
 _MULTI = "$MULTIACCELERATOR_TARGETS"
 
 
@@ -124,7 +124,7 @@ class RemoteRunner(BazelRunner):
             why = watcher.error if watcher.broke_down else next(iter(watcher.lost.values()))
             message = f"attempt {attempt} of {attempts} was cut short: {why.splitlines()[0]}"
             collector.problem(Problem("remote-retry", message, ExitCode.OK))
-            collector.progress.line(f"The {message}\nTrying again in {pause:g} s.", "yellow")
+            collector.progress.line(f"Trying again in {pause:g} s, as {message}", "yellow")
             deadline = time.monotonic() + pause
             while not collector.stop and time.monotonic() < deadline:
                 time.sleep(0.1)
