@@ -1,6 +1,7 @@
 """Text for people. It is redacted and made inert on its way out."""
 
 import contextlib
+import errno
 import os
 import re
 import shlex
@@ -34,11 +35,23 @@ def inert(text: str) -> str:
     return _WORKFLOW_COMMAND.sub(lambda match: match[0] + "\\", text)
 
 
+@contextlib.contextmanager
+def while_open(stream: TextIO) -> Iterator[None]:
+    """A reader that left, as `head` does, or a closed terminal, must not change the outcome."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _write(stream: TextIO, text: str, style: Style) -> None:
     text = inert(text)
     if style and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
-    print(text, file=stream, flush=True)
+    with while_open(stream):
+        print(text, file=stream, flush=True)
 
 
 def out(text: str = "", style: Style = "") -> None:

@@ -13,7 +13,8 @@ from rocm_ci.bazel.client import Bazel
 from rocm_ci.bazel.events import Event, FileSet, TargetCompleted, follow_events
 
 _PROGRESS = re.compile(r"\[[\d,]+ / [\d,]+\]|Analyzing: |Loading: |Starting local Bazel")
-_WAITING = "Another command"
+#: Lines that the user needs at once: a wait for the server, and the address of the results.
+NOTICE = re.compile(r"^Another command|Streaming build results to")
 _PLAIN_SECONDS = 15
 
 
@@ -26,7 +27,7 @@ def invoke(bazel: Bazel, command: Sequence[str], log: TextIO) -> tuple[int, list
             for raw in child.stdout:
                 line = console.inert(raw.decode(errors="replace")).rstrip()
                 print(line, file=log, flush=True)
-                if line.startswith(_WAITING):
+                if NOTICE.search(line):
                     console.say(line)
                 elif _PROGRESS.match(line):
                     show(line)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rocm_ci.results.benchmark import Comparison, Result
     from rocm_ci.workspace import Workspace
 
-_OPTIONS = [
+_OPTIONS: list[Callable[[Callable[..., int]], Callable[..., int]]] = [
     click.option(
         "--model",
         metavar="NAME",

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rocm_ci import redact
+from rocm_ci import console, redact
 
 if TYPE_CHECKING:
     from rocm_ci.workspace import Workspace
@@ -102,5 +102,6 @@ def print_json(document: object) -> None:
     if redact.redact(text) != text:
         # String by string, since a secret of digits could also be a part of a number.
         text = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: redact.redact(string[0]), text)
-    sys.stdout.flush()
-    sys.stdout.buffer.write(f"{text}\n".encode())
+    with console.while_open(sys.stdout):
+        sys.stdout.buffer.write(f"{text}\n".encode())
+        sys.stdout.flush()

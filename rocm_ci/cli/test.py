@@ -89,21 +89,21 @@ def command(
             console.out("\n".join(commands))
         return 0
 
+    header = session.make_header(
+        workspace,
+        ready.machine,
+        ready.runner,
+        ready.wheels,
+        ready.selection,
+        bazel_args,
+        place.profiles,
+    )
     if earlier and earlier.folder and resume:
-        rerun.check_same_subject(earlier, ready.machine.backend, ready.wheels)
-        folder, header = earlier.folder, None
+        rerun.check_same_subject(earlier, header)
+        run = session.execute(ready.runner, earlier.folder, None, ready.classifier, Progress())
     else:
-        header = session.make_header(
-            workspace,
-            ready.machine,
-            ready.runner,
-            ready.wheels,
-            ready.selection,
-            bazel_args,
-            place.profiles,
-        )
         folder = session.new_folder(workspace, header, out)
-    run = session.execute(ready.runner, folder, header, ready.classifier, Progress())
+        run = session.execute(ready.runner, folder, header, ready.classifier, Progress())
     publish(run, workspace)
     print_summary(run, console.say if as_json else console.out)
     if as_json:

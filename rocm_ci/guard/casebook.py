@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from . import selection
 from .config import Config, Pool
 from .launch import Launch
-from .ledger import Ledger, Result
-from .postmortem import PROGRAM, Finding
+from .ledger import PROGRAM, Ledger, Result
+from .postmortem import Finding
 from .schedule import Schedule
 
 _LARGEST_BATCH = 64
@@ -40,7 +40,8 @@ class Casebook:
         self._multi = selection.Matcher(pool.multi, selection.aliases(ledger.target))
         self._enough_gpus = len(pool.gpus) >= config.multi_gpus
         #: Each listed case's class and module.
-        self._scopes: dict[str, Sequence[str]] | None = None
+        self._scopes: dict[str, Sequence[str]] = {}
+        self._listed = False
         self._later: list[Round] = []
         self._attempt = 0
         self._busy_seconds = 0.0
@@ -93,8 +94,8 @@ class Casebook:
         scopes = {name: scope for name, *scope in plan}
         launch.file = _within_workspace(launch.file)
         self.divisible &= not launch.multiprocess
-        if self._scopes is None:
-            self._scopes = dict(scopes)
+        if not self._listed:
+            self._scopes, self._listed = dict(scopes), True
             self._begin(launch.file, list(scopes))
         elif scopes.keys() != self._scopes.keys():
             self.divisible = False
@@ -109,7 +110,11 @@ class Casebook:
         self.ledger.listed(file, listed, chosen)
         self.owed = selection.part(chosen, *self._shard)
         for name in self.owed:
-            if reason := self.ledger.known_skip(name):
+            if name not in self._scopes:
+                self.ledger.settle(
+                    [name], "not-run", "the target no longer has a case of this name"
+                )
+            elif reason := self.ledger.known_skip(name):
                 self.ledger.settle([name], "skipped", reason)
             elif not self._enough_gpus and self._multi.matches(name):
                 need, have = self._config.multi_gpus, len(self._pool.gpus)
@@ -151,7 +156,7 @@ class Casebook:
         if result.verdict != "skipped":
             self.on_result(result)
             result = self.ledger.results[result.name]
-        if not fixture.startswith("setUp") or self._scopes is None:
+        if not fixture.startswith("setUp"):
             return
         blocked = [
             name
@@ -175,9 +180,9 @@ class Casebook:
             again = replace(self.round, names=list(suspects), reason="restart", serial=True)
             again.unexplained = finding.result
             self._later.append(again)
-        elif finding and self._scopes is None:
-            self._close_unlisted(finding.result)
-        elif finding:
+        elif finding and not self._listed:
+            self._close_unlisted(finding.result, probed=bool(launch.main))
+        elif finding and not _in_the_way(launch, finding):
             if not finding.result.outside:
                 self.round.unexplained = None
             self.on_fixture(finding.result, finding.phase)
@@ -193,14 +198,24 @@ class Casebook:
                 self.abandon("the test's runner stopped early")
         return bool(suspects) or len(left) < len(handed)
 
-    def _close_unlisted(self, result: Result) -> None:
+    def _close_unlisted(self, result: Result, probed: bool) -> None:
         target = self.ledger.target
+        if self._config.needs_probe and not (probed or result.fault):
+            result.name, result.verdict = "<import>", "not-run"
+            result.message = (
+                "the guard did not load in it: it needs Python 3.9+, with PYTHONPATH intact"
+            )
         if result.name == PROGRAM and result.verdict == "passed":
             chosen = selection.choose(self._config, target, "", [PROGRAM])
             self.ledger.listed("", [PROGRAM], chosen)
             if not chosen:
                 return
         self.ledger.record(result)
+
+
+def _in_the_way(launch: Launch, finding: Finding) -> bool:
+    """Whether a helper could not start beside the first process, as when both want one lock."""
+    return launch.reason == "helper" and not launch.members and finding.result.verdict != "crashed"
 
 
 def _within_workspace(file: str) -> str:

@@ -70,6 +70,8 @@ class Config:
     only: dict[str, list[str]] = field(default_factory=dict)
     #: Run the cases of `only` in their order, in one process, and stop at the first crash.
     replay: bool = False
+    #: Whether a program in which the probe does not load is a mistake, and not a test of its own.
+    needs_probe: bool = False
     #: Patterns of errors after which the device is of no use to the process.
     sticky: list[str] = field(default_factory=list)
     #: From `identity.expectation`.

@@ -88,7 +88,7 @@ class Launch:
         self.farewell: Sequence[str] = ()
         self.file = ""
         self.args: list[str] = []
-        self.threaded = self.failed = False
+        self.verdicts: set[str] = set()
         #: The member that ended itself because the device was of no more use.
         self.poisoned: Member | None = None
         self.worker_lost_at = 0.0
@@ -197,11 +197,10 @@ class Launch:
     def _on_phase(self, pid: int, *phase: str) -> None:
         self.members[pid].phase = phase
 
-    def _on_start(self, pid: int, index: int, threaded: bool) -> None:
+    def _on_start(self, pid: int, index: int) -> None:
         member = self.members[pid]
         member.running[member.names[index]] = self.last_event
         self.order[member.names[index]] = None
-        self.threaded |= threaded
 
     def _on_end(self, pid: int, index: int, seconds: float, outcome: dict[str, Any]) -> None:
         member = self.members[pid]
@@ -222,7 +221,7 @@ class Launch:
     def _result(self, member: Member, name: str, outcome: dict[str, Any]) -> Result:
         result = Result(name, launch=self.name, **outcome)
         failed = result.verdict == "failed"
-        self.failed |= failed
+        self.verdicts.add(result.verdict)
         output = self.log.cut(important=failed)
         if failed or result.fault:
             result.output = output.decode(errors="replace")

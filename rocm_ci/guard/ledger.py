@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .config import Config
-from .selection import Matcher, aliases
+from .selection import Matcher, aliases, selected
 
 EVENTS = "events.jsonl"
 CASES = "cases.json"
+#: The one case of a test program that does not use unittest.
+PROGRAM = "<main>"
 CRASHES = ("crashed", "timeout")
 _EXPECTED = {"failure": ("failed",), "crash": CRASHES}
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -74,17 +76,17 @@ class Ledger:
         """States the cases that the target owes over all its shards, and the rules that matched."""
         names = aliases(self.target, file)
         self.known = Matcher(self._config.known, names)
-        selected = Matcher(self._config.select, names)
-        cases = _encode({"chosen": chosen, "listed": listed if selected else []})
+        named = selected(self._config, self.target)
+        cases = _encode({"chosen": chosen, "listed": listed if named else []})
         with open(os.path.join(self._folder, CASES), "w", encoding="ascii") as written:
             written.write(cases)
         digest = hashlib.sha256(cases.encode()).hexdigest()
         self.emit(
             "listed",
             digest=digest,
-            total=len(listed),
+            total=len(set(listed) - {PROGRAM}),
             known=self.known.used(listed),
-            select=selected.used(listed),
+            select=named.used(listed),
         )
 
     def known_skip(self, name: str) -> str:
@@ -94,7 +96,12 @@ class Ledger:
 
     def record(self, result: Result) -> None:
         earlier = self.results.get(result.name)
-        if result.outside and earlier and earlier.verdict != "passed":
+        # Each process of a target may meet the same broken fixture; only a first crash is news.
+        if (
+            result.outside
+            and earlier
+            and (earlier.verdict in CRASHES or result.verdict not in CRASHES)
+        ):
             self.streak += bool(result.fault)
             return
         # A crash, even an expected one, must keep Bazel from caching the result.

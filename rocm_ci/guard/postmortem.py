@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 from .child import signal_name
 from .launch import Launch, Member, fixture_name
-from .ledger import Result
-
-#: The one case of a test program that does not use unittest.
-PROGRAM = "<main>"
+from .ledger import PROGRAM, Result
 
 _FATAL = re.compile(r"^Fatal Python error: (Aborted|Segm|Bus|Illegal|Floating)", re.MULTILINE)
 _SIGNALS = {
@@ -64,12 +61,10 @@ def examine(launch: Launch, stall: str) -> Finding | None:
 
 
 def _ended_well(launch: Launch, status: int) -> bool:
-    """Whether the exit code is one that unittest gives for what happened. 5 is for no cases."""
-    return status == 0 or (status == 1 and launch.failed) or (status in (1, 5) and _idle(launch))
-
-
-def _idle(launch: Launch) -> bool:
-    return not launch.order and bool(launch.farewell)
+    """Whether the exit code only restates the verdicts. Python's is 5 when no case really ran."""
+    if status <= 0 or not launch.farewell:
+        return status == 0
+    return "failed" in launch.verdicts or (status in (1, 5) and launch.verdicts <= {"skipped"})
 
 
 def _describe(result: Result, launch: Launch, status: int, stall: str, worker: bool) -> None:
@@ -120,7 +115,9 @@ def _without_cases(result: Result, launch: Launch, status: int) -> Result:
     if verdict:
         result.verdict, result.message = verdict, message
     elif status:
-        result.verdict, result.error, result.message = "failed", True, message or result.message
+        said = " ".join(result.output.strip().splitlines()[-2:])[-300:]
+        result.message = message or f"{result.message}: {said}".removesuffix(": ")
+        result.verdict, result.error = "failed", True
     elif python and _uses_unittest(file):
         result.verdict, result.message = "not-run", "it exited with code 0 before running any case"
     else:

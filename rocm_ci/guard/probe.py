@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import fcntl
 import json
 import os
 import sys
@@ -34,12 +35,20 @@ def headline(error: BaseException) -> str:
     return text(" ".join(filter(None, map(str.strip, chosen))), 500)
 
 
+def _open_high(path: str, flags: int) -> int:
+    """A descriptor out of the way of tests that close or replace the low ones."""
+    low = os.open(path, flags)
+    high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, min(os.sysconf("SC_OPEN_MAX"), 1024) - 64)
+    os.close(low)
+    return high
+
+
 class Probe:
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
         with open(os.path.join(scratch, "probe.json"), encoding="utf-8") as file:
             self.options: dict[str, Any] = json.load(file)
-        self.pipe = os.open(os.path.join(scratch, "out"), os.O_WRONLY)
+        self.pipe = _open_high(os.path.join(scratch, "out"), os.O_WRONLY)
         self._pid = getpid()
         self._lock = threading.RLock()
 
@@ -58,7 +67,7 @@ class Probe:
         os.environ.pop(wire.PROBE_VARIABLE, None)
         path = os.path.join(self._scratch, f"reply.{self._pid}")
         os.mkfifo(path, 0o600)
-        self._replies = open(os.open(path, os.O_RDWR), "rb")  # noqa: SIM115
+        self._replies = open(_open_high(path, os.O_RDWR), "rb")  # noqa: SIM115
 
     def next_batch(self) -> list[int]:
         """Positions in the plan of the cases to run now; empty at the end."""

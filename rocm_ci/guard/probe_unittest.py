@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import sys
-import threading
 import unittest
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -100,14 +99,24 @@ class _Session:
         self._handed: dict[int, list[int]] = {}
         self._phases: list[list[str]] = [["", "", ""]]
         self._jax = probe_jax.Watch(probe)
-        self._thread = threading.get_ident()
+        self._classes: dict[type, str] = {}
+        #: Whether the suite has run.
+        self.over = False
         probe.claim()
         plan = [
-            (name, text(type(test).__name__), type(test).__module__)
+            (name, self.class_name(type(test)), type(test).__module__)
             for name, test in zip(_names(self._tests), self._tests)
         ]
         probe.send("plan", plan, text(sys.argv[0]), [text(argument) for argument in sys.argv[1:]])
         self._jax.before_cases()
+
+    def class_name(self, kind: type) -> str:
+        """Tells apart the classes that a factory gave one name."""
+        if kind not in self._classes:
+            name = text(kind.__name__)
+            taken = name in self._classes.values()
+            self._classes[kind] = f"{name}#{len(self._classes)}" if taken else name
+        return self._classes[kind]
 
     def cases(self) -> Iterator[Any]:
         while batch := self.probe.next_batch():
@@ -123,7 +132,7 @@ class _Session:
             return call(test, result)
         index = self._handed[id(test)].pop()
         witness = _Witness(result)
-        self.probe.send("start", index, threading.get_ident() != self._thread)
+        self.probe.send("start", index)
         started = perf_counter()
         call(test, witness)
         if self.probe.forked:
@@ -147,13 +156,23 @@ class _Session:
 
     @contextlib.contextmanager
     def phase(self, fixture: str, class_name: str, module: str) -> Iterator[None]:
-        self._phases.append([fixture, text(class_name), module])
+        self._phases.append([fixture, class_name, module])
         self.probe.send("phase", *self._phases[-1])
         try:
             yield
         finally:
             self._phases.pop()
         self.probe.send("phase", *self._phases[-1])
+
+    def later_suite_ran(self, result: Any) -> None:
+        """Its cases were never listed, but its failures must not pass unseen."""
+        if not result.wasSuccessful():
+            problems = [*result.failures, *result.errors]
+            names = [test.id() for test in (*(t for t, _ in problems), *result.unexpectedSuccesses)]
+            outcome = {"verdict": "failed", "message": text(f"failed: {', '.join(names)}", 500)}
+            outcome["details"] = text("\n".join(trace for _, trace in problems))
+            with self.phase("later suite", "", ""):
+                self.probe.send("fixture", outcome)
 
     def fixture_raised(self, error: BaseException) -> None:
         if isinstance(error, unittest.SkipTest):
@@ -182,19 +201,20 @@ def _directed(session: _Session, original: Any) -> Any:
             self._running = True
             super().run(result, *args)
             self._running = False
+            session.over = True
             session.probe.send("done")
             return result
 
         def _handleClassSetUp(self, test: Any, result: Any) -> None:
             kind = type(test)
             if kind != getattr(result, "_previousTestClass", None):
-                with session.phase("setUpClass", kind.__name__, kind.__module__):
+                with session.phase("setUpClass", session.class_name(kind), kind.__module__):
                     super()._handleClassSetUp(test, result)
 
         def _tearDownPreviousClass(self, test: Any, result: Any) -> None:
             kind = getattr(result, "_previousTestClass", None)
             if kind and kind is not type(test):
-                with session.phase("tearDownClass", kind.__name__, kind.__module__):
+                with session.phase("tearDownClass", session.class_name(kind), kind.__module__):
                     super()._tearDownPreviousClass(test, result)
 
         def _handleModuleFixture(self, test: Any, result: Any) -> None:
@@ -235,7 +255,13 @@ def install(probe: Probe) -> None:
         run_program(self)
 
     def run(self: Any, test: Any) -> Any:
-        return run_suite(self, take(test))
+        if not (sessions and sessions[0].over):
+            return run_suite(self, take(test))
+        sessions[0].over = False  # A suite that one of its cases runs is that case's business.
+        result = run_suite(self, test)
+        sessions[0].over = True
+        sessions[0].later_suite_ran(result)
+        return result
 
     def call(self: Any, result: Any = None) -> Any:
         return (

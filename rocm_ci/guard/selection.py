@@ -48,11 +48,11 @@ def applies(rule: Rule, names: Sequence[str]) -> bool:
 class Matcher:
     """The rules that apply to one target. Exact ones cost nothing however many they are."""
 
-    def __init__(self, rules: Iterable[Rule], names: Sequence[str]) -> None:
+    def __init__(self, rules: Iterable[Rule | None], names: Sequence[str]) -> None:
         self._exact: dict[str, list[int]] = {}
         self._globs: list[tuple[int, str]] = []
         for index, rule in enumerate(rules):
-            if not applies(rule, names):
+            if not (rule and applies(rule, names)):
                 continue
             if rule.case and "*" not in rule.case and "?" not in rule.case:
                 self._exact.setdefault(rule.case, []).append(index)
@@ -79,26 +79,30 @@ def part(names: Sequence[str], index: int, count: int) -> list[str]:
     return list(names[len(names) * index // count : len(names) * (index + 1) // count])
 
 
+def selected(config: Config, target: str) -> Matcher:
+    """The driver has resolved the targets of these rules, so they match exactly."""
+    own = [Rule("", r.case) if r.target in ("", target) else None for r in config.select]
+    return Matcher(own, [target])
+
+
 def choose(config: Config, target: str, file: str, listed: Sequence[str]) -> list[str]:
     """The cases that this run wants of a target, over all of its shards."""
-    if target in config.only:
-        wanted = dict.fromkeys(config.only[target])
+    if config.replay and target in config.only:
         present = set(listed)
-        return [
-            name
-            for name in (wanted if config.replay else listed)
-            if name in wanted and name in present
-        ]
-    names = aliases(target, file)
-    selected, deselected = Matcher(config.select, names), Matcher(config.deselect, names)
+        return [name for name in dict.fromkeys(config.only[target]) if name in present]
+    named, deselected = selected(config, target), Matcher(config.deselect, aliases(target, file))
     filters = [_glob(text if "*" in text else f"*{text}*") for text in config.filters]
-    chosen = [
-        name
-        for name in listed
-        if (not selected or selected.matches(name))
-        and (not filters or any(pattern.fullmatch(name) for pattern in filters))
-        and not deselected.matches(name)
-    ]
+
+    def wanted(name: str) -> bool:
+        passes = not filters or any(pattern.fullmatch(name) for pattern in filters)
+        return passes and not deselected.matches(name)
+
+    if target in config.only:
+        # A case that the target no longer has stays in, and ends as not-run.
+        only = set(config.only[target])
+        ordered = dict.fromkeys([*listed, *config.only[target]])
+        return [name for name in ordered if name in only and wanted(name)]
+    chosen = [name for name in listed if (not named or named.matches(name)) and wanted(name)]
     index, count = config.partition
     # Each target starts at another job, so that small targets do not all fall to one.
     return part(chosen, (index + zlib.crc32(target.rpartition("/")[2].encode())) % count, count)

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from rocm_ci import console
 from rocm_ci.errors import UsageError, did_you_mean
 from rocm_ci.guard import selection
-from rocm_ci.guard.postmortem import PROGRAM
+from rocm_ci.guard.ledger import PROGRAM
 from rocm_ci.repro.beliefs import Cases
 from rocm_ci.results.record import Case, Launch, Verdict
 from rocm_ci.results.run import Run

@@ -141,7 +141,7 @@ class Trials:
         """Raises where the trial was no test of the subject, since that must not pass as a miss."""
         subject = self.subject
         for problem in run.problems:
-            if problem.code in ("wrong-wheel", "wrong-backend"):
+            if problem.code in ("wrong-wheel", "wrong-backend", "no-backend"):
                 error = Error(problem.message, problem.remedy)
                 error.exit_code = ExitCode(problem.exit_code)
                 raise error

@@ -24,6 +24,8 @@ from rocm_ci.results.record import (
 #: The name of the entry that stands for a target which never listed its cases.
 WHOLE_TARGET = "<target>"
 
+#: These taint verdicts that a resumed run keeps.
+_LASTING = ("wrong-wheel", "wrong-backend", "unstable-cases")
 _SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _PRECEDENCE = (
     ExitCode.INTERRUPTED,
@@ -118,8 +120,7 @@ class Run:
 
     def _reopen(self) -> None:
         self.end = None
-        # What was tested stays wrong however the run goes on.
-        self._problems = [problem for problem in self._problems if problem.code == "wrong-wheel"]
+        self._problems = [problem for problem in self._problems if problem.code in _LASTING]
         for target, cases in self._targets.items():
             for name, case in list((cases or {}).items()):
                 if cases and case and case.outside and case.verdict == Verdict.NOT_RUN:

@@ -22,15 +22,14 @@ from rocm_ci.testing.rule_use import RuleUse
 #: The run stops after this many times the crashes in a row that stop one target.
 _RUN_BREAKER = 3
 _KEPT_FAILURE_OUTPUT = 4000
+_BACKEND_REMEDY = "`rocm_ci doctor` checks the GPUs and the plugin. For the CPU, use --backend cpu."
 _PROBLEMS = {
     "wrong-wheel": (
         ExitCode.FAILED,
         "Remove the other copy from the import path, or rebuild with `rocm_ci build`.",
     ),
-    "wrong-backend": (
-        ExitCode.INFRASTRUCTURE,
-        "`rocm_ci doctor` checks the GPUs and the plugin. For the CPU, pass --backend cpu.",
-    ),
+    "wrong-backend": (ExitCode.INFRASTRUCTURE, _BACKEND_REMEDY),
+    "no-backend": (ExitCode.INFRASTRUCTURE, _BACKEND_REMEDY),
     "breaker": (
         ExitCode.CRASH,
         "Mend the cause and use --resume, or raise --max-crashes (0 never stops).",
@@ -208,7 +207,7 @@ class Collector:
         if case.verdict == Verdict.FAILED and backend != "cpu":
             gone = (f"Unable to initialize backend '{backend}'", f"Unknown backend {backend}")
             if any(sign in case.message for sign in gone):
-                self._stop_for("wrong-backend", f"JAX has no {backend} backend: {case.message}")
+                self._stop_for("no-backend", f"JAX has no {backend} backend: {case.message}")
         if not case.fault:
             self._streak *= case.verdict not in (Verdict.PASSED, Verdict.FAILED)
         elif case.verdict != Verdict.EXPECTED and not case.attempt:

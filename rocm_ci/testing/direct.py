@@ -113,7 +113,11 @@ class _Guards:
         self._started += 1
         only = {t: cases for t, cases in runner.config.only.items() if t == file.target}
         config = self._spool / f"config.{self._started}.json"
-        config.write_bytes(spools.encode(replace(runner.config, spool=str(self._spool), only=only)))
+        config.write_bytes(
+            spools.encode(
+                replace(runner.config, spool=str(self._spool), only=only, needs_probe=True)
+            )
+        )
         argv = [sys.executable, "-I", "-S", _START, str(config), file.target, *runner.command(file)]
         env = {name: "" for name in _BAZEL_VARIABLES if name in os.environ}
         stack = contextlib.ExitStack()
@@ -138,11 +142,14 @@ class _Guards:
             message = f"the guard of {target} was cut off, with status {status}\n{said}".strip()
             remedy = "Check the disk and the memory, then finish the run with --resume."
             collector.problem(Problem("guard", message, ExitCode.INFRASTRUCTURE, remedy))
-        elif target in collector.caseless and ended.file.has_plain_tests:
-            message = "it has only pytest-style tests, which the direct runner cannot run"
-            collector.recorder.add(
-                Case(target, "<import>", Verdict.NOT_RUN, message=message, outside=True)
-            )
+        elif plain := ended.file.plain_tests:
+            message = f"the direct runner cannot run pytest-style tests: {', '.join(plain[:5])}"
+            if target in collector.caseless:
+                lost = Case(target, "<import>", Verdict.NOT_RUN, message=message, outside=True)
+                collector.recorder.add(lost)
+            else:
+                remedy = "Make them methods of a TestCase, or run them with pytest."
+                collector.problem(Problem("pytest", f"{target}: {message}", ExitCode.OK, remedy))
 
     def stop(self) -> None:
         for each in self._running:

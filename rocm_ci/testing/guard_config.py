@@ -9,9 +9,9 @@ from rocm_ci import redact
 from rocm_ci.config.test import BackendDefaults, TestSettings
 from rocm_ci.errors import UsageError
 from rocm_ci.guard import identity
-from rocm_ci.guard.config import Config
+from rocm_ci.guard.config import Config, Rule
 from rocm_ci.results.record import Wheel
-from rocm_ci.testing import known_issues, names
+from rocm_ci.testing import known_issues, names, sources
 from rocm_ci.testing.hardware import Hardware
 
 _CACHE_VARIABLES = {
@@ -24,8 +24,18 @@ def backend_defaults(settings: TestSettings, backend: str) -> BackendDefaults:
     return next((v for k, v in settings.backends.items() if k == backend), BackendDefaults())
 
 
+def _deselected(text: str, root: Path) -> Rule:
+    """A path that exists is spelled as the run's targets are. Any other may match their ends."""
+    rule = names.parse_argument(text)
+    if not (rule.target and os.path.exists(rule.target)):
+        return rule
+    target = sources.target_name(Path(os.path.abspath(rule.target)), root)
+    return Rule(f"{target}/*" if os.path.isdir(rule.target) else target, rule.case)
+
+
 def make_config(
     settings: TestSettings,
+    root: Path,
     hardware: Hardware,
     wheels: Sequence[Wheel],
     sticky: Sequence[str],
@@ -70,7 +80,7 @@ def make_config(
         max_crashes=settings.max_crashes,
         multi_gpus=settings.multi_gpus,
         filters=list(settings.filter),
-        deselect=[names.parse(text) for text in settings.deselect if text.strip()],
+        deselect=[_deselected(text, root) for text in settings.deselect if text.strip()],
         known=known_issues.load(Path(known), hardware) if known else [],
         partition=[index - 1, count],
         sticky=list(sticky),

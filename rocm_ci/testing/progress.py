@@ -50,16 +50,20 @@ class Progress:
         text = f"[{console.duration(round(now - self._started))}] {status}"
         if self._live and text != self._drawn:
             width = shutil.get_terminal_size().columns - 1
-            sys.stderr.write(f"\r{console.inert(text)[:width]}\x1b[K")
-            sys.stderr.flush()
+            _draw(console.inert(text)[:width])
             self._drawn = text
         elif not self._live and now - self._last_line > _QUIET_SECONDS:
             self.line(text)
 
     def clear(self) -> None:
         if self._drawn:
-            sys.stderr.write("\r\x1b[K")
+            _draw("")
             self._drawn = ""
+
+
+def _draw(text: str) -> None:
+    with console.while_open(sys.stderr):
+        print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _counted(verdicts: Counter[Verdict]) -> str:

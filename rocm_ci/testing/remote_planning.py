@@ -70,7 +70,7 @@ def plan(
         pool,
         remote.worker_python,
         remote,
-        multi and destination(multi, multi=True),
+        destination(multi, multi=True) if multi else None,
         _durations(workspace, config, options),
     )
 

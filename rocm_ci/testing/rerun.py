@@ -1,11 +1,11 @@
 """What is left to do of an earlier run, for `--resume` and `--last-failed`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rocm_ci.errors import UsageError
 from rocm_ci.redact import MASK
-from rocm_ci.results.record import Case, Verdict, Wheel
+from rocm_ci.results.record import Case, Header, Verdict
 from rocm_ci.results.run import Run
 from rocm_ci.testing.planning import Choice
 
@@ -65,13 +65,18 @@ def failed(run: Run) -> Choice:
     return Choice([*only, *whole], only, from_root=True)
 
 
-def check_same_subject(run: Run, backend: str, wheels: Sequence[Wheel]) -> None:
+def check_same_subject(run: Run, now: Header) -> None:
     """One record must not mix the verdicts of different code."""
-    then, now = ({wheel.sha256 for wheel in each} for each in (run.header.wheels, wheels))
-    if then != now or backend != run.header.backend:
-        names = ", ".join(f"{w.filename} ({w.sha256[:12]})" for w in run.header.wheels)
+
+    def subject(header: Header) -> object:
+        hashes = sorted(wheel.sha256 for wheel in header.wheels)
+        return header.runner, header.backend, hashes or header.python
+
+    then = run.header
+    if subject(then) != subject(now):
+        names = ", ".join(f"{wheel.filename} ({wheel.sha256[:12]})" for wheel in then.wheels)
         raise UsageError(
-            f"the run tested {names or 'installed packages'} on {run.header.backend}, "
-            "and that is not what would be tested now",
-            "Name the same wheels with --wheels, or start a new run with --last-failed.",
+            f"the run tested {names or then.python} on {then.backend} with the {then.runner} "
+            "runner, and that is not what would be tested now",
+            "Name the same --wheels or --python, or start a new run with --last-failed.",
         )

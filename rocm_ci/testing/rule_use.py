@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from rocm_ci import console
 from rocm_ci.errors import ExitCode, did_you_mean
 from rocm_ci.guard.config import Config
+from rocm_ci.guard.selection import case_matches
 from rocm_ci.results.record import Problem, Verdict
-from rocm_ci.results.run import Run
+from rocm_ci.results.run import WHOLE_TARGET, Run
 from rocm_ci.testing import names
 
 _MOST_NAMED = 10
@@ -24,15 +25,28 @@ class RuleUse:
         self._select.update(select)
         self._listed.update(listed)
 
-    def problems(self, run: Run) -> Iterator[Problem]:
-        """For a run in which every target got to list its cases."""
+    def problems(self, run: Run, *, resumed: bool) -> Iterator[Problem]:
+        """Nothing is said while some target's cases are unknown."""
+        if any(c.name in ("<import>", WHOLE_TARGET) and c.verdict.is_bad for c in run.cases()):
+            return
+        yield from self._unknown_cases(run, resumed)
+        if self._config.known and not resumed:
+            yield from self._stale_issues(run)
+
+    def _unknown_cases(self, run: Run, resumed: bool) -> Iterator[Problem]:
+        if resumed and self._config.partition[1] > 1:
+            return
         for index, rule in enumerate(self._config.select):
-            if rule.case and index not in self._select:
+            # A resumed run does not list again the targets that it had finished.
+            cases = (case for case in run.cases() if rule.target in ("", case.target))
+            if not rule.case or index in self._select:
+                continue
+            if not any(case_matches(rule.case, case.name) for case in cases):
                 remedy = did_you_mean(rule.case, self._listed) or "A case is named Class.method."
                 message = f"there is no case {names.show(rule)}"
                 yield Problem("unknown-case", message, ExitCode.USAGE, remedy)
-        if not self._config.known:
-            return
+
+    def _stale_issues(self, run: Run) -> Iterator[Problem]:
         unused = [names.show(r) for i, r in enumerate(self._config.known) if i not in self._known]
         if unused:
             message = f"{_some(unused, 'known issue')} matched no case in this run: {_list(unused)}"

@@ -19,7 +19,7 @@ from rocm_ci.guard.config import Config
 from rocm_ci.redact import redact
 from rocm_ci.results import folder as folders
 from rocm_ci.results import provenance
-from rocm_ci.results.record import FORMAT, End, Header, Problem, Resumed, Verdict, Wheel
+from rocm_ci.results.record import FORMAT, End, Header, Problem, Resumed, Wheel
 from rocm_ci.results.run import Run
 from rocm_ci.testing.bazel_runner import BazelRunner
 from rocm_ci.testing.collect import Collector
@@ -127,12 +127,8 @@ def execute(
         finally:
             progress.clear()
         run = recorder.run
-        unlisted = any(
-            c.outside and c.verdict != Verdict.PASSED and c.name in ("<import>", "<target>")
-            for c in run.cases()
-        )
-        if header and not (interrupted or collector.stop or unlisted):
-            for problem in collector.rules.problems(run):
+        if not (interrupted or collector.stop):
+            for problem in collector.rules.problems(run, resumed=not header):
                 collector.problem(problem)
         recorder.add(End(time.time(), interrupted))
         return run

@@ -13,6 +13,9 @@ from rocm_ci.guard.config import Rule
 from rocm_ci.testing.names import is_label
 
 _MARK = "multiaccelerator"
+# Patterns, since parsing all of JAX's tests takes seconds.
+_MAIN = re.compile(rb"^if\b.*__main__|^(?:unittest|absltest)\.main\(", re.MULTILINE)
+_PLAIN_TEST = re.compile(rb"^(?:def (test\w*)|class (Test\w*)(?:\((?:object)?\))?:)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,8 @@ class SourceFile:
     target: str
     size: int
     has_main: bool
-    #: Whether it has pytest's kind of test, which unittest does not load.
-    has_plain_tests: bool
+    #: Its tests of pytest's kind, which unittest does not load.
+    plain_tests: tuple[str, ...]
     multi: tuple[Rule, ...]
 
 
@@ -50,6 +53,8 @@ def find(named: str, root: Path, exclude: Sequence[str]) -> list[str]:
 
 def target_name(path: Path, root: Path) -> str:
     path = path.parent.resolve() / path.name
+    if re.search("[\ud800-\udfff]", str(path)):
+        raise UsageError(f"the name of {path} is not UTF-8", "Rename it.")
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
@@ -80,10 +85,24 @@ def inspect(target: str, root: Path, *, gpus: bool) -> SourceFile:
     return SourceFile(
         target,
         len(source),
-        has_main=bool(re.search(rb"^if\b.*__main__|^(unittest|absltest)\.main\(", source, re.M)),
-        has_plain_tests=bool(re.search(rb"^(def test|class Test\w*:)", source, re.M)),
+        has_main=any(b"pytest.main(" not in source[m.start() :] for m in _in_code(_MAIN, source)),
+        plain_tests=_plain_tests(source),
         multi=tuple(Rule(target, case) for case in multi),
     )
+
+
+def _in_code(pattern: re.Pattern[bytes], source: bytes) -> Iterator[re.Match[bytes]]:
+    """The matches that are not inside a string of several lines, such as an embedded script."""
+    strings = [m.span() for m in re.finditer(rb"(\"\"\"|''').*?\1", source, re.DOTALL)]
+    for match in pattern.finditer(source):
+        if not any(start < match.start() < end for start, end in strings):
+            yield match
+
+
+def _plain_tests(source: bytes) -> tuple[str, ...]:
+    """A helper or mixin may be named like a test, but something in the file then uses it."""
+    names = (match[1] or match[2] for match in _in_code(_PLAIN_TEST, source))
+    return tuple(n.decode() for n in names if len(re.findall(rb"\b%b\b" % n, source)) == 1)
 
 
 def _multi_gpu_cases(source: bytes) -> list[str]:

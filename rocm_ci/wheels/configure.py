@@ -6,7 +6,6 @@ directly, after the last --config.
 """
 
 import dataclasses
-import hashlib
 import os
 import platform
 import shutil
@@ -16,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ci import console, files
+from rocm_ci import console
 from rocm_ci.bazel.client import Bazel
 from rocm_ci.errors import UsageError
 from rocm_ci.rocm.gpus import present_targets
@@ -203,8 +202,7 @@ def _step(
 
 def _guard_options(workspace: Workspace, dry_run: bool) -> list[str]:
     """These do nothing in a build, but a change in either makes Bazel analyse everything again."""
-    key = hashlib.sha256(bytes(workspace.root)).hexdigest()[:16]
-    package = files.cache_dir("guard", key)
+    package, _ = injection.places(workspace.root)
     if not dry_run:
         # Bazel leaves a missing folder out of the package path.
         package.mkdir(parents=True, exist_ok=True)
@@ -257,6 +255,6 @@ def _as_programs(
     arguments = [argument for argument in arguments if not argument.endswith("=")]
     return dataclasses.replace(
         step,
-        bazel=dataclasses.replace(step.bazel, env=env),
+        bazel=dataclasses.replace(step.bazel, env={**step.bazel.env, **env}),
         commands=[["run", *options, target, "--", *arguments] for target in targets],
     )

@@ -113,7 +113,7 @@ def _candidates(version: str) -> Iterator[str]:
     minor = version.removesuffix("t").split(".")[1]
     name = f"python3.{minor}{'t' * version.endswith('t')}"
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for folder in [*os.get_exec_path(), *sorted(pyenv.glob(f"versions/3.{minor}.*/bin"))]:
+    for folder in [*os.get_exec_path(), *sorted(map(str, pyenv.glob(f"versions/3.{minor}.*/bin")))]:
         if found := shutil.which(name, path=folder):
             yield found
 

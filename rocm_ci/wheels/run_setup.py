@@ -51,7 +51,9 @@ def prepare(
             workspace, machine.backend, wheels_dir=wheels_dir, dry_run=dry_run
         )
         wheels = setup.wheels
-        config = make_config(settings, machine, wheels, classifier.sticky, setup.env)
+        config = make_config(
+            settings, workspace.root, machine, wheels, classifier.sticky, setup.env
+        )
         runner, selection = planning.under_bazel(
             workspace,
             machine,
@@ -65,6 +67,8 @@ def prepare(
     else:
         found = installed.prepare(workspace, machine.backend, wheels_dir, dry_run=dry_run)
         wheels = found.wheels
-        config = make_config(settings, machine, wheels, classifier.sticky, found.env)
+        config = make_config(
+            settings, workspace.root, machine, wheels, classifier.sticky, found.env
+        )
         runner, selection = planning.direct(workspace, machine, config, choice, found.python)
     return Prepared(runner, machine, wheels, selection, classifier)

@@ -134,3 +134,99 @@ def test_the_oom_killer_is_named(project, small_cgroup):
     assert outcome.verdicts == {"T.test_a": "crashed", "T.test_b": "passed"}
     assert "OOM killer" in outcome.cases["T.test_a"].message
     assert outcome.cases["T.test_a"].cause.kind == "out-of-memory"
+
+
+ONE = "class A(Case):\n    def test_a(self): pass\n"
+FAILS = "class B(Case):\n    def test_b(self): self.fail()\n"
+
+
+def test_a_case_of_one_file_does_not_narrow_another_of_the_same_name(project):
+    other = project.suite(FAILS)
+    project.suite(ONE)
+    project.file.rename(project.root / "a_test.py")
+    outcome = project.test("a_test.py::A.test_a", other, expect=1)
+    assert outcome.verdicts == {"A.test_a": "passed", "B.test_b": "failed"}
+    assert project.test(".", "--deselect", project.root / "suite1", expect=0).verdicts
+
+
+def test_a_second_suite_cannot_fail_unseen(project):
+    main = "for name in 'AB': unittest.main(defaultTest=name, exit=False)\n"
+    target = project.suite(ONE + FAILS, main=f"if __name__ == '__main__':\n    {main}")
+    assert "B.test_b" in project.test(target, expect=1).cases["<later suite>"].message
+
+
+def test_classes_that_share_a_name_keep_their_own_fixtures(project):
+    target = project.suite("""
+    def make(skip):
+        class T(Case):
+            @classmethod
+            def setUpClass(cls):
+                if skip: raise unittest.SkipTest("no")
+            def test_a(self): self.fail()
+        return T
+    First, Second = make(True), make(False)
+    """)
+    assert project.test(target, expect=1).verdicts == {
+        "T.test_a": "skipped",
+        "T.test_a#2": "failed",
+    }
+
+
+def test_a_fixtures_failure_does_not_hide_its_crash(project):
+    target = project.suite(
+        ONE + "    @classmethod\n    def tearDownClass(cls): cls.addClassCleanup(os.abort); 1 / 0"
+    )
+    assert project.test(target, expect=3).verdicts["A.<tearDownClass>"] == "crashed"
+
+
+def test_a_failed_case_that_is_gone_does_not_make_last_failed_green(project):
+    project.test(project.suite(FAILS + "    def test_c(self): first_time('c') and 1 / 0"), expect=1)
+    project.file.write_text(project.file.read_text().replace("test_b", "test_renamed"))
+    verdicts = project.test("--last-failed", expect=1).verdicts
+    assert verdicts == {"B.test_c": "passed", "B.test_b": "not-run"}
+
+
+def test_resuming_keeps_a_mistyped_case_and_refuses_another_python(project):
+    target = project.suite(ONE)
+    project.test(target, f"{target}::A.typo", expect=2)
+    project.test("--resume", "latest", expect=2)
+    other = project.command("--resume", "latest", "--python", "true", expect=2)
+    assert "not what would be tested" in other.stderr
+
+
+def test_a_program_that_is_no_python_is_not_a_pass(project):
+    outcome = project.test(project.suite(FAILS), "--python", "true", expect=1)
+    assert "did not load" in outcome.cases["<import>"].message
+
+
+@pytest.mark.parametrize(
+    ("body", "main"),
+    [
+        ('SCRIPT = """\nif __name__ == "__main__":\n    pass\n"""\n' + ONE, ""),
+        (ONE, "if __name__ == '__main__':\n    import pytest; pytest.main([__file__])"),
+        (ONE.replace("pass", "os.closerange(3, 256)"), ""),
+        (ONE + "def test_plain(): assert False", ""),
+    ],
+    ids=["embedded-script", "pytest-main", "closes-descriptors", "mixed"],
+)
+def test_healthy_files_of_other_shapes_pass(project, body, main):
+    outcome = project.test(project.suite(body, main=main), expect=0)
+    assert outcome.verdicts == {"A.test_a": "passed"}
+    assert ("pytest" in outcome.problems) == ("test_plain" in body)
+
+
+def test_a_helper_that_cannot_start_stands_down(project):
+    target = project.suite("""
+    assert first_time("import"), "only one process may have the port"
+    class T(Case):
+        def test_a(self): time.sleep(3)
+        def test_b(self): pass
+    """)
+    assert len(project.test(target, "--jobs", 2, expect=0).verdicts) == 2
+
+
+def test_a_reader_that_leaves_does_not_change_the_outcome(project):
+    with project.started(project.suite(ONE), "--out", "run") as driver:
+        driver.stdout.close()
+        assert driver.wait() == 0
+    assert (project.root / "run/junit.xml").exists()

@@ -64,6 +64,8 @@ def test_no_gpu_is_never_a_fallback(project, tmp_path):
     said = project.command("--backend", "rocm", target, env=none, expect=5).stderr
     assert "no AMD GPU is visible" in said
     # The GPU is listed, but JAX cannot use it: loudly, and then silently.
-    for platforms in ([], ["--env", "JAX_PLATFORMS="]):
+    for platforms, code in [([], "no-backend"), (["--env", "JAX_PLATFORMS="], "wrong-backend")]:
         outcome = project.test("--backend", "rocm", *platforms, target, env=mock_gpus(tmp_path))
-        assert (outcome.code, list(outcome.problems)) == (5, ["wrong-backend"])
+        assert (outcome.code, list(outcome.problems)) == (5, [code])
+    resumed = project.test("--resume", "latest", env=mock_gpus(tmp_path), expect=5)
+    assert "wrong-backend" in resumed.problems

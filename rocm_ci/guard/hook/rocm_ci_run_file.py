@@ -1,6 +1,6 @@
 """Runs the cases of a test file that has no `__main__` block of its own."""
 
-import importlib
+import importlib.util
 import os
 import sys
 import unittest
@@ -14,7 +14,10 @@ def main() -> None:
         folder, package = os.path.split(folder)
         name = f"{package}.{name}"
     sys.path.insert(0, folder)
-    module = importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     sys.modules.get("absl.testing.absltest", unittest).main(module=module)
 
 

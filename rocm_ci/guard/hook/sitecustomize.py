@@ -26,6 +26,6 @@ def _run_shadowed() -> None:
         spec.loader.exec_module(module)
 
 
-if "_rocm_ci_guard" not in sys.modules:
+if sys.hexversion >= 0x03090000 and "_rocm_ci_guard" not in sys.modules:
     _start_probe()
 _run_shadowed()
