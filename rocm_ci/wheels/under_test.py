@@ -13,6 +13,7 @@ from rocm_ci.wheels import choice, sanitizer
 from rocm_ci.wheels import common_options as common
 from rocm_ci.wheels.last_build import Configuration, LastBuild, build_lock, read_last_build
 from rocm_ci.wheels.staging import stage
+from rocm_ci.wheels.wheelset import wheel_files
 from rocm_ci.workspace import Workspace
 
 _DEFAULT_ROCM = Path("/opt/rocm")
@@ -68,10 +69,12 @@ def chosen_wheels(
     """The wheels to test, and the Python version to test them on."""
     settings = workspace.settings.build
     artifacts = common.words(common.for_backend(settings.tree.tested, backend))
-    folder = named or Path(settings.out or (last.folder if last else workspace.root / "dist"))
+    folder = named or Path(last.folder if last else settings.out or workspace.root / "dist")
     if named and not named.is_dir():
         raise UsageError(f"{named} is not a folder", "Give --wheels a folder of .whl files.")
-    ours = last if last and not named and folder.resolve() == Path(last.folder).resolve() else None
+    ours = None if named else last
+    if artifacts and ours and settings.out:
+        _require_one_folder(folder, Path(settings.out))
     if artifacts and ours and not ours.finished:
         raise UsageError(
             f"the last build did not finish, so the wheels in {folder} may hold older code",
@@ -90,6 +93,15 @@ def chosen_wheels(
     fitting = (version for version in preferred if version in available or not available)
     version = common.named_version(workspace) or next(fitting)
     return choice.choose(offered, version), version
+
+
+def _require_one_folder(built: Path, configured: Path) -> None:
+    if configured.resolve() != built.resolve() and wheel_files(configured):
+        raise UsageError(
+            f"the last build's wheels went to {built}, but the settings name {configured}, "
+            "which holds others",
+            "Name the folder to test with --wheels.",
+        )
 
 
 def _configuration(

@@ -183,3 +183,13 @@ def test_dry_runs_write_nothing(root, tmp_path):
 )
 def test_an_option_that_cannot_take_effect_is_refused(root, arguments, env, message):
     assert message in rocm_ci("build", *arguments, cwd=root, env=env, expect=2).stderr
+
+
+def test_a_configured_folder_never_passes_for_the_last_build(root):
+    record_build(root, fill(root, JAXLIB))
+    configured = {"out": root / "usual"}
+    assert setup(root, build=configured).wheels[0].path == str(root / "dist" / JAXLIB)
+    old = write_wheel(root / "usual", JAXLIB, "old = 1")
+    with pytest.raises(UsageError, match="the last build's wheels went to"):
+        setup(root, build=configured)
+    assert setup(root, wheels=old.parent, build=configured).wheels[0].path == str(old)
