@@ -18,6 +18,7 @@ from rocm_ci.storage import scrub
 from rocm_ci.storage.address import is_plain_name, is_plain_path
 from rocm_ci.storage.index import FORMAT, INDEX, LATEST, SUCCESS, File, Index, Kind
 from rocm_ci.storage.wheel_files import check_wheel
+from rocm_ci.wheels.wheelset import wheel_files
 
 #: The file that makes a folder what it is.
 KEY_FILES: dict[Kind, str] = {
@@ -102,7 +103,7 @@ def collect(sources: Sequence[str], state: Path, scratch: Path) -> Payload:
     for kind, key_file in KEY_FILES.items():
         if (folder / key_file).is_file():
             return _measurement(kind, folder.resolve(), scratch)
-    wheels = sorted(folder.glob("[!.]*.whl"))
+    wheels = wheel_files(folder)
     if not wheels:
         raise UsageError(
             f"{folder} is not a run, a benchmark result or a folder of wheels",

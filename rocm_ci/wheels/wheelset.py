@@ -41,8 +41,8 @@ def read_wheels(folder: Path, *, python: str = "", dry_run: bool = False) -> lis
 
 
 def wheel_files(folder: Path) -> list[Path]:
-    """Hidden files, such as the `._` companions that macOS adds, are not wheels."""
-    return sorted(path for path in folder.glob("*.whl") if not path.name.startswith("."))
+    """Unpacked wheels and hidden files, such as the `._` companions of macOS, do not count."""
+    return sorted(path for path in folder.glob("[!.]*.whl") if not path.is_dir())
 
 
 def read_wheel(path: Path, *, dry_run: bool = False) -> Wheel:

@@ -193,3 +193,10 @@ def test_a_configured_folder_never_passes_for_the_last_build(root):
     with pytest.raises(UsageError, match="the last build's wheels went to"):
         setup(root, build=configured)
     assert setup(root, wheels=old.parent, build=configured).wheels[0].path == str(old)
+
+
+def test_what_only_looks_like_a_wheel_is_passed_over(root):
+    fill(root, JAXLIB)
+    (root / "dist" / f"._{JAXLIB}").write_bytes(b"\0\5\26\7")
+    (root / "dist" / JAXLIB.replace("0.10.2", "0.9.2")).mkdir()
+    assert [wheel.filename for wheel in setup(root).wheels] == [JAXLIB]
