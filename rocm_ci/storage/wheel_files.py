@@ -1,6 +1,5 @@
 """What storage needs to know about wheels: whether one is whole, and which Python it suits."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -11,8 +10,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from rocm_ci.errors import UsageError
 from rocm_ci.storage.index import File
-
-_PYTHON = re.compile(r"3\.(\d{1,2})(?:\.\d+)?(t|-nogil|-ft)?")
+from rocm_ci.wheels.interpreter import python_version
 
 
 def is_wheel_name(name: str) -> bool:
@@ -44,11 +42,9 @@ def passes_crc(path: Path) -> bool:
 
 def python_tags(version: str) -> set[tuple[str, str]]:
     """The interpreter and ABI tags that a CPython version installs."""
-    match = _PYTHON.fullmatch(version.strip())
-    if not match:
-        raise UsageError(f"{version} is not a Python version", "Write it as in 3.12 or 3.14t.")
-    number, interpreter = (3, int(match[1])), f"cp3{match[1]}"
-    abi = interpreter + ("t" if match[2] else "")
+    minor, _, free_threaded = python_version(version).removeprefix("3.").partition("-")
+    number, interpreter = (3, int(minor)), f"cp3{minor}"
+    abi = interpreter + ("t" if free_threaded else "")
     supported = (
         *tags.cpython_tags(number, [abi], ["any"]),
         *tags.compatible_tags(number, interpreter, ["any"]),

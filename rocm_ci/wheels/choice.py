@@ -8,9 +8,8 @@ from packaging.version import Version
 from rocm_ci import console
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
-from rocm_ci.wheels.common_options import python_version
 from rocm_ci.wheels.dist import artifact_named
-from rocm_ci.wheels.interpreter import version_for
+from rocm_ci.wheels.interpreter import python_version, version_for
 from rocm_ci.wheels.tree import artifact_of
 from rocm_ci.wheels.wheelset import read_wheel, wheel_files
 

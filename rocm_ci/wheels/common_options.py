@@ -9,9 +9,8 @@ from rocm_ci import console, redact
 from rocm_ci.bazel import remote
 from rocm_ci.bazel.client import Bazel, find_bazel
 from rocm_ci.config.build import Backend
-from rocm_ci.errors import UsageError
 from rocm_ci.wheels.environment import make_environment
-from rocm_ci.wheels.interpreter import executable, is_version, version_of
+from rocm_ci.wheels.interpreter import executable, is_version, python_version, version_of
 from rocm_ci.workspace import Workspace
 
 RUNNING_VERSION = f"3.{sys.version_info.minor}"
@@ -69,13 +68,6 @@ def for_backend(lists: Mapping[Backend, Sequence[str]], backend: str) -> Sequenc
 def python_versions(workspace: Workspace) -> list[str]:
     typed = words(workspace.settings.build.python_versions)
     return list(dict.fromkeys(map(python_version, typed)))
-
-
-def python_version(text: str) -> str:
-    """A version as JAX spells it: 3.12, or 3.13-ft for a free-threaded Python."""
-    if not (match := re.fullmatch(r"(?:python|py|cp)?3\.?(\d\d)(?:\.\d+)?(t|-ft)?", text)):
-        raise UsageError(f"{text} is not a Python version", "Write it as 3.12 or 3.13-ft.")
-    return f"3.{match[1]}{'-ft' if match[2] else ''}"
 
 
 def named_version(workspace: Workspace) -> str:

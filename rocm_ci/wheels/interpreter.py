@@ -15,6 +15,7 @@ from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
 
 _VERSION = re.compile(r"3\.\d+(\.\d+)?t?")
+_TYPED_VERSION = re.compile(r"(?:python|py|cp)?3\.?(\d\d)(?:\.\d+)?(t|-ft|-nogil)?")
 _REMEDY = "Name a Python executable, or a version such as 3.12."
 _REPORT = (
     "import platform, sys; "
@@ -24,6 +25,13 @@ _REPORT = (
 
 def is_version(python: str) -> bool:
     return bool(_VERSION.fullmatch(python))
+
+
+def python_version(text: str) -> str:
+    """A version as JAX spells it: 3.12, or 3.13-ft for a free-threaded Python."""
+    if not (match := _TYPED_VERSION.fullmatch(text.strip())):
+        raise UsageError(f"{text} is not a Python version", "Write it as 3.12 or 3.13-ft.")
+    return f"3.{match[1]}{'-ft' if match[2] else ''}"
 
 
 def executable(named: str) -> str:

@@ -200,3 +200,11 @@ def test_what_only_looks_like_a_wheel_is_passed_over(root):
     (root / "dist" / f"._{JAXLIB}").write_bytes(b"\0\5\26\7")
     (root / "dist" / JAXLIB.replace("0.10.2", "0.9.2")).mkdir()
     assert [wheel.filename for wheel in setup(root).wheels] == [JAXLIB]
+
+
+@pytest.mark.parametrize("version", ["3.13-nogil", "3.13t", "3.13-ft"])
+def test_each_spelling_of_a_free_threaded_python(root, version):
+    free_threaded = "jaxlib-0.10.2-cp313-cp313t-linux_x86_64.whl"
+    fill(root, JAXLIB, free_threaded)
+    prepared = setup(root, build={"python_versions": [version]})
+    assert [wheel.filename for wheel in prepared.wheels] == [free_threaded]
