@@ -156,3 +156,14 @@ def test_pytest(tmp_path):
     assert {c.target for c in read_cases(report)} == {"suite/test_ops.py", "suite/test_broken.py"}
     merged = tmp_path / "merged.xml"
     assert counts(summarise(report, junit=merged)) == counts(summarise(merged))
+
+
+@pytest.mark.parametrize("suite", ["pytest", "renamed"])
+def test_an_interrupted_pytest_session_is_not_green(tmp_path, suite):
+    (tmp_path / "test_it.py").write_text(
+        "def test_a(): pass\ndef test_b(): raise KeyboardInterrupt\ndef test_c(): assert 0\n"
+    )
+    options = ["--junitxml=out.xml", f"--override-ini=junit_suite_name={suite}"]
+    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True)
+    assert verdicts(tmp_path / "out.xml") == {"test_a": "passed", "<interrupted>": "not-run"}
+    assert summarise(tmp_path / "out.xml").exit_code == 1

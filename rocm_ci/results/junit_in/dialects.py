@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rocm_ci.guard import junit
 from rocm_ci.results.junit_in.parser import RawSuite
-from rocm_ci.results.junit_in.rows import MAIN, read_rows, worst_of
+from rocm_ci.results.junit_in.rows import MAIN, named_case, read_rows, worst_of
 from rocm_ci.results.junit_writer import Notes
 from rocm_ci.results.record import Verdict
 from rocm_ci.results.suite import JUnitCase
@@ -21,6 +21,11 @@ _CLASS_START = re.compile(r"\.(?=[A-Z])")
 def is_absltest(suite: RawSuite) -> bool:
     """GoogleTest writes the same dialect."""
     return bool(suite.rows) and "result" in suite.rows[0][0] and "status" in suite.rows[0][0]
+
+
+def is_pytest(suite: RawSuite) -> bool:
+    """`junit_suite_name` can rename the suite, but not the root."""
+    return suite.name == "pytest" or suite.producer == "pytest tests"
 
 
 def is_bazel_fallback(suite: RawSuite) -> bool:
@@ -110,13 +115,17 @@ def _pytest_file(classname: str) -> str:
 
 
 def pytest_cases(suite: RawSuite, label: str) -> list[JUnitCase]:
-    """pytest gives a teardown error a second row, and each failed rerun an empty one."""
+    """pytest gives a teardown error a second row, and each failed rerun an empty one.
+
+    A row without a name is the case that was running when the session was interrupted.
+    """
+    rows = [row for row in suite.rows if "name" in row[0] or row[1]]
     declared = suite.attributes.get("tests", "")
     # Reruns are missing from the count. Where it is right, equal names are separate cases.
-    has_reruns = declared not in ("", str(len(suite.rows)))
+    has_reruns = declared not in ("", str(len(rows)))
     cases: list[JUnitCase] = []
     seen: dict[tuple[str, str], int] = {}
-    for row in suite.rows:
+    for row in rows:
         get = row[0].get
         classname = get("classname", "")
         module = classname or get("name", "")
@@ -133,4 +142,7 @@ def pytest_cases(suite: RawSuite, label: str) -> list[JUnitCase]:
         else:
             seen[classname, case.method] = len(cases)
             cases.append(case)
+    if len(rows) < len(suite.rows):
+        why = "pytest was interrupted, and does not list the cases that were left"
+        cases.append(named_case(label or suite.name, "<interrupted>", Verdict.NOT_RUN, why))
     return cases

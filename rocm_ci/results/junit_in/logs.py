@@ -7,9 +7,9 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ci.guard import junit
 from rocm_ci.redact import redact
 from rocm_ci.results.junit_in.dialects import method_in
+from rocm_ci.results.junit_in.rows import named_case
 from rocm_ci.results.record import Verdict
 from rocm_ci.results.suite import JUnitCase
 from rocm_ci.results.text import Clipped
@@ -39,12 +39,6 @@ def log_beside(report: Path) -> Path | None:
 def lines_of(log: Path) -> Iterator[str]:
     with log.open(encoding="utf-8", errors="replace") as file:
         yield from iter(functools.partial(file.readline, _LINE_LIMIT), "")
-
-
-def named_case(target: str, name: str, verdict: Verdict, message: str = "") -> JUnitCase:
-    case = JUnitCase(target, name, verdict, message=message, outside=name.startswith("<"))
-    case.classname, case.method = junit.names(junit.package(target), name)
-    return case
 
 
 def read_story(lines: Iterable[str], target: str, known: Container[str] = ()) -> Story:

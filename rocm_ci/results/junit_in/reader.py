@@ -17,7 +17,7 @@ from rocm_ci.guard import junit
 from rocm_ci.results import junit_writer
 from rocm_ci.results.junit_in import dialects, logs
 from rocm_ci.results.junit_in.parser import CutOffError, RawSuite, parse
-from rocm_ci.results.junit_in.rows import output_in, read_rows
+from rocm_ci.results.junit_in.rows import named_case, output_in, read_rows
 from rocm_ci.results.junit_writer import Notes
 from rocm_ci.results.record import Case, Problem, Verdict
 from rocm_ci.results.suite import JUnitCase, Suite
@@ -71,7 +71,7 @@ class Reader:
             return
         ending = logs.after_last_words(log) if log and may_die_later else ""
         if "Fatal Python error: " in ending:
-            crash = logs.named_case(target, "<exit>", Verdict.CRASHED, "it died on its way out")
+            crash = named_case(target, "<exit>", Verdict.CRASHED, "it died on its way out")
             crash.output = ending
             self._explain(crash)
             yield Suite(target, [crash], source=source)
@@ -88,7 +88,7 @@ class Reader:
             cases = self._fallback(raw, label or raw.name, log)
         elif dialects.is_absltest(raw):
             cases = dialects.absltest_cases(raw, label or stem)
-        elif raw.name == "pytest":
+        elif dialects.is_pytest(raw):
             cases = dialects.pytest_cases(raw, label)
         else:
             cases = read_rows(raw.rows, label or raw.name or stem)
@@ -118,7 +118,7 @@ class Reader:
     def _died(self, story: logs.Story, target: str, why: str, name: str = "") -> list[JUnitCase]:
         """The cases that the log shows to have ended, and then the crash."""
         verdict = Verdict.TIMEOUT if name == "SIGALRM" else Verdict.CRASHED
-        crash = logs.named_case(target, story.last, verdict, why)
+        crash = named_case(target, story.last, verdict, why)
         crash.output, crash.signal = story.ending, name if verdict == Verdict.CRASHED else ""
         self._explain(crash)
         crash.output = clip(crash.output, _EXCERPT)

@@ -31,6 +31,12 @@ _XDIST_CRASH = re.compile(r"worker '\w+' crashed while running")
 _PYTHON_CLASS = re.compile(r"<class '(?:[\w.]*\.)?(\w+)'>")
 
 
+def named_case(target: str, name: str, verdict: Verdict, message: str = "") -> JUnitCase:
+    case = JUnitCase(target, name, verdict, message=message, outside=name.startswith("<"))
+    case.classname, case.method = junit.names(junit.package(target), name)
+    return case
+
+
 def _seconds_with_commas(text: str) -> float:
     try:
         return float(text.replace(",", "" if "." in text else "."))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rocm_ci.results.junit_in.logs import named_case
 from rocm_ci.results.junit_in.reader import Item, Reader
+from rocm_ci.results.junit_in.rows import named_case
 from rocm_ci.results.record import FORMAT, Case, Header, Problem, Verdict
 from rocm_ci.results.run import Run
 from rocm_ci.results.suite import Suite
