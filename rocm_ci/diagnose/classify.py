@@ -34,10 +34,12 @@ class Classifier:
         self, text: str, *, signal: str = "", hang: bool = False, oom: bool = False
     ) -> Cause:
         """`signal` is a name such as SIGABRT; `oom` says that the OOM killer sent it."""
-        chunks = (
-            text[at : at + CHUNK].encode(errors="replace") for at in range(0, len(text), CHUNK)
-        )
-        return self._explain(chunks, signal, hang, oom)
+        return self._explain(_chunks(text), signal, hang, oom)
+
+    def shows_death(self, text: str) -> bool:
+        """Whether the text says that a process died or hung, or holds an error that ends one."""
+        scan = Scan(self._index, _chunks(text), hang=False)
+        return bool(scan.ending or (scan.best and scan.best.weight >= FATAL))
 
     def explain_stream(self, stream: BinaryIO | gzip.GzipFile) -> Cause:
         return self._explain(iter(functools.partial(stream.read, CHUNK), b""))
@@ -83,6 +85,10 @@ class Classifier:
             advice=advice.get(ending or "no-signal", advice["unknown"]),
             stack=stack,
         )
+
+
+def _chunks(text: str) -> Iterable[bytes]:
+    return (text[at : at + CHUNK].encode(errors="replace") for at in range(0, len(text), CHUNK))
 
 
 def _explains(finding: Finding, ending: str) -> bool:

@@ -215,3 +215,18 @@ class TestBazelTree:
         passed, crash = read_cases(home)
         assert (passed.name, passed.verdict) == ("T.a", "passed")
         assert (crash.name, crash.signal, crash.cause.kind) == ("T.b", "SIGABRT", "heap-corruption")
+
+
+@pytest.mark.parametrize(
+    ("ending", "verdict"),
+    [
+        ("double free or corruption (!prev)", "crashed"),
+        ("==7==ERROR: LeakSanitizer: detected memory leaks", "crashed"),
+        ("-- Test timed out at 2027-01-02 03:04:05 UTC --", "timeout"),
+        ("caught RESOURCE_EXHAUSTED: Out of memory, as intended", None),
+    ],
+)
+def test_a_death_after_a_green_report_needs_no_word_from_python(tmp_path, ending, verdict):
+    write(tmp_path / "test.xml", absl(("a", "")))
+    write(tmp_path / "test.log", f"Ran 1 test in 0.1s\n\nOK\n{ending}\n")
+    assert verdicts(tmp_path).get("<exit>") == verdict

@@ -70,7 +70,8 @@ class Reader:
             yield Suite(target, self._died(story, target, f"{source} is {state}"), source=source)
             return
         ending = logs.after_last_words(log) if log and may_die_later else ""
-        if "Fatal Python error: " in ending:
+        # One line is unittest's verdict. faulthandler is off by the time libraries are unloaded.
+        if "\n" in ending.strip() and self._classifier.shows_death(ending):
             crash = named_case(target, "<exit>", Verdict.CRASHED, "it died on its way out")
             crash.output = ending
             self._explain(crash)
