@@ -14,7 +14,7 @@ from rocm_ci import console
 from rocm_ci.errors import ExitCode
 from rocm_ci.results.record import Case, Launch, Problem, Verdict
 from rocm_ci.results.run import Run, Tally, worst
-from rocm_ci.results.suite import Suite, suites_of
+from rocm_ci.results.suite import BAD, Suite, suites_of
 
 _WORDS = {
     ExitCode.OK: "PASSED",
@@ -34,7 +34,6 @@ COUNT_NAMES = {
     "expected": "failed as expected",
     "skipped": "skipped",
 }
-_BAD = frozenset(verdict for verdict in Verdict if verdict.is_bad)
 # A number, but not the digits of a name such as float32 or gfx942.
 _NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|\d[\d.]*(?:e[-+]?\d+)?)")
 
@@ -140,7 +139,7 @@ class Summary:
 
     def add(self, suite: Suite) -> None:
         cases = suite.cases
-        notable = [case for case in cases if case.verdict in _BAD or case.others]
+        notable = [case for case in cases if case.verdict in BAD or case.others]
         # This is `Tally.add` for a whole suite at once, which is several times as fast.
         verdicts = Counter([case.verdict for case in cases])
         cached = sum([case.cached for case in cases])

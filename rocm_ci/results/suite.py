@@ -9,6 +9,9 @@ from rocm_ci.results.run import Run, Tally
 #: The target under which the problems of a whole run appear in formats that know only cases.
 PROBLEMS = "rocm_ci"
 
+#: `Verdict.is_bad`, for loops over many cases.
+BAD = frozenset(verdict for verdict in Verdict if verdict.is_bad)
+
 _VERDICTS = list(Verdict)
 
 

@@ -230,3 +230,12 @@ def test_a_death_after_a_green_report_needs_no_word_from_python(tmp_path, ending
     write(tmp_path / "test.xml", absl(("a", "")))
     write(tmp_path / "test.log", f"Ran 1 test in 0.1s\n\nOK\n{ending}\n")
     assert verdicts(tmp_path).get("<exit>") == verdict
+
+
+def test_failures_that_only_the_root_counts_are_a_problem(tmp_path):
+    inner = '<testsuite name="s" errors="0"><testcase name="a"/></testsuite>'
+    summary = summarise(write(tmp_path / "a.xml", f'<testsuites errors="1">{inner}</testsuites>'))
+    assert (summary.exit_code, [each.code for each in summary.problems]) == (1, ["unlisted"])
+    assert not summarise(
+        write(tmp_path / "b.xml", f'<testsuites errors="1">{SUITE}</testsuites>')
+    ).problems

@@ -20,7 +20,7 @@ from rocm_ci.results.junit_in.parser import CutOffError, RawSuite, parse
 from rocm_ci.results.junit_in.rows import named_case, output_in, read_rows
 from rocm_ci.results.junit_writer import Notes
 from rocm_ci.results.record import Case, Problem, Verdict
-from rocm_ci.results.suite import JUnitCase, Suite
+from rocm_ci.results.suite import BAD, JUnitCase, Suite
 from rocm_ci.results.text import clip
 
 if TYPE_CHECKING:
@@ -53,6 +53,8 @@ class Reader:
         known: set[str] = set()
         # A test that writes its own XML may still die afterwards.
         may_die_later = False
+        # Whether the file has shown anything that can account for the failures that it counts.
+        red = False
         try:
             if log and not path.exists():
                 raise CutOffError
@@ -61,7 +63,11 @@ class Reader:
                 for item in self._items(raw, source, label, log):
                     if isinstance(item, Suite) and log:
                         known.update(case.name for case in item.cases)
+                    red = red or isinstance(item, Problem) or _any_failed(item.cases)
                     yield item
+                if raw.has_suites and not red and _declares(raw, "failures", "errors"):
+                    red = True
+                    yield _lost(raw, "failures", source)
         except CutOffError:
             state = (
                 "missing" if not path.exists() else "cut off" if path.stat().st_size else "empty"
@@ -151,19 +157,26 @@ def _notes(raw: RawSuite, source: str) -> Notes:
     return notes
 
 
+def _declares(raw: RawSuite, *keys: str) -> bool:
+    return any(raw.attributes.get(key, "").strip("0 ").isdecimal() for key in keys)
+
+
+def _any_failed(cases: Sequence[Case]) -> bool:
+    return any([case.verdict in BAD or case.others for case in cases])
+
+
 def _unlisted(raw: RawSuite, cases: list[JUnitCase], source: str) -> Iterator[Problem]:
     """A suite's counts are not trusted, but they may not know of worse things than its rows."""
-
-    def declares(*keys: str) -> bool:
-        return any(raw.attributes.get(key, "").strip("0 ").isdecimal() for key in keys)
-
     if raw.has_suites:
         return
-    if not cases and declares("tests"):
-        lost = f"{raw.attributes['tests']} tests"
-    elif declares("failures", "errors") and not any(c.verdict.is_bad or c.others for c in cases):
-        lost = "failures"
-    else:
-        return
-    message = f"{source}: the suite {raw.name!r} counts {lost} but lists none"
-    yield Problem("unlisted", message, ExitCode.FAILED, "Look at the log of the job that wrote it.")
+    if not cases and _declares(raw, "tests"):
+        yield _lost(raw, f"{raw.attributes['tests']} tests", source)
+    elif _declares(raw, "failures", "errors") and not _any_failed(cases):
+        yield _lost(raw, "failures", source)
+
+
+def _lost(raw: RawSuite, what: str, source: str) -> Problem:
+    message = f"{source}: the suite {raw.name!r} counts {what} but lists none"
+    return Problem(
+        "unlisted", message, ExitCode.FAILED, "Look at the log of the job that wrote it."
+    )
