@@ -6,10 +6,11 @@ from typing import Any
 
 from rocm_ci import console
 from rocm_ci.console import Style, plural
-from rocm_ci.errors import ExitCode
+from rocm_ci.errors import ExitCode, UsageError
 from rocm_ci.report import terminal
 from rocm_ci.report.document import case_entry
 from rocm_ci.report.summary import Finding
+from rocm_ci.results.inputs import Inputs
 from rocm_ci.results.record import Case, Problem, Verdict
 from rocm_ci.results.run import Tally
 from rocm_ci.results.suite import Suite, severity
@@ -70,9 +71,17 @@ class Changes:
         self._seen: set[Key] = set()
         self._targets: set[str] = set()
         self._strangers: list[Finding] = []
-        for suite in base:
+        self._unread = base
+
+    def start(self, current: Inputs) -> None:
+        """Reads the base. It may be a folder that holds the current results too."""
+        overlaps = False
+        for suite in self._unread:
             if isinstance(suite, Problem):
                 console.warn(f"in the base: {suite.message}")
+                continue
+            if current.holds(suite):
+                overlaps = True
                 continue
             self._base_targets.add(suite.target)
             self._base_jobs.add(suite.job)
@@ -81,6 +90,11 @@ class Changes:
                 other = jobs.get(suite.job)
                 if not other or severity(case) > severity(other):
                     jobs[suite.job] = _brief(case)
+        if overlaps and not self._base:
+            raise UsageError(
+                f"the base {self.name} holds only the results that are being reported",
+                "Name an earlier run with --against.",
+            )
 
     def add(self, suite: Suite) -> None:
         self._targets.add(suite.target)

@@ -26,6 +26,8 @@ def merge(
     inputs: Inputs, outputs: Outputs, changes: Changes | None = None, *, only_new: bool = False
 ) -> Summary:
     """An error leaves the files that were there before."""
+    if changes:
+        changes.start(inputs)
     summary = Summary()
     for job, run in inputs.runs.items():
         summary.add_run(run, job)

@@ -14,7 +14,7 @@ from rocm_ci.results.junit_in.reader import Item, Reader
 from rocm_ci.results.matrix import job_labels
 from rocm_ci.results.record import Problem
 from rocm_ci.results.run import Run
-from rocm_ci.results.suite import suites_of
+from rocm_ci.results.suite import Suite, suites_of
 
 
 class Inputs:
@@ -122,6 +122,13 @@ class Inputs:
         is_new = real not in self._seen
         self._seen.add(real)
         return is_new
+
+    def holds(self, suite: Suite) -> bool:
+        """Whether a suite that was read elsewhere comes from one of these runs or files."""
+        if suite.run:
+            return suite.run.header.id in self._runs
+        real = os.path.realpath(suite.source)
+        return real in self._seen or real in self._copies
 
     def items(self) -> Iterator[Item]:
         """A named file that cannot be read is an error. One in a folder is a problem."""

@@ -116,3 +116,14 @@ def test_a_matrix_shows_where_each_failure_occurs(tmp_path):
     assert [entry["job"] for entry in result.json["changes"]["new_failures"]] == ["py3.12 gfx942"]
     merged = summarise(tmp_path / "all.xml")
     assert [finding.job for finding in merged.failures] == ["py3.11 gfx90a", "py3.12 gfx942"]
+
+
+@pytest.mark.parametrize("now", ["runs/now", "runs/now.xml"])
+def test_results_are_never_their_own_base(tmp_path, now):
+    make_run(tmp_path / "runs/old", case("T.a"))
+    home = tmp_path / ("runs" if now == "runs/now" else "elsewhere")
+    run = make_run(home / "now", case("T.a", "failed"), created=2000.0)
+    summarise(run.folder, junit=home / "now/junit.xml" if now == "runs/now" else tmp_path / now)
+    rocm_ci("report", now, "--against=runs", "--only-new", cwd=tmp_path, expect=1)
+    result = rocm_ci("report", now, "--against", now, "--only-new", cwd=tmp_path, expect=2)
+    assert "only the results that are being reported" in result.stderr

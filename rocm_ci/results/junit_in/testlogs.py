@@ -119,4 +119,4 @@ def _read_shard(reader: Reader, label: str, folders: list[Path]) -> Iterator[Ite
         for case in run.cases():
             combined.add(replace(case, attempt=0))
     for target in combined.targets:
-        yield Suite(target, list(combined.cases(target)))
+        yield Suite(target, list(combined.cases(target)), source=str(runs[0][-1]))
