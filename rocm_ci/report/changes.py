@@ -1,5 +1,6 @@
 """What changed between a base and the results being reported."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from rocm_ci.report import terminal
 from rocm_ci.report.document import case_entry
 from rocm_ci.report.summary import Finding
 from rocm_ci.results.inputs import Inputs
+from rocm_ci.results.matrix import configuration
 from rocm_ci.results.record import Case, Problem, Verdict
 from rocm_ci.results.run import Tally
 from rocm_ci.results.suite import Suite, severity
@@ -24,6 +26,7 @@ _KINDS: dict[str, tuple[str, Style]] = {
 }
 _TONES = {"red": "bad", "green": "good", "yellow": "warn"}
 _SHOWN = 10
+_configuration = functools.lru_cache(maxsize=256)(configuration)
 
 #: A target and a name.
 Key = tuple[str, str]
@@ -65,9 +68,10 @@ class Changes:
     def __init__(self, name: str, base: Iterable[Suite | Problem]) -> None:
         self.name = name
         self.found: dict[str, list[Finding]] = {kind: [] for kind in _KINDS}
-        self._base: dict[Key, dict[str, Case]] = {}
+        self._base: dict[Key, list[Finding]] = {}
         self._base_targets: set[str] = set()
         self._base_jobs: set[str] = set()
+        self._base_configurations: set[str] = set()
         self._seen: set[Key] = set()
         self._targets: set[str] = set()
         self._strangers: list[Finding] = []
@@ -85,11 +89,11 @@ class Changes:
                 continue
             self._base_targets.add(suite.target)
             self._base_jobs.add(suite.job)
+            if suite.run:
+                self._base_configurations.add(_configuration(suite.run))
             for case in suite.cases:
-                jobs = self._base.setdefault((case.target, case.name), {})
-                other = jobs.get(suite.job)
-                if not other or severity(case) > severity(other):
-                    jobs[suite.job] = _brief(case)
+                finding = Finding(_brief(case), suite.run, suite.job)
+                self._base.setdefault((case.target, case.name), []).append(finding)
         if overlaps and not self._base:
             raise UsageError(
                 f"the base {self.name} holds only the results that are being reported",
@@ -106,15 +110,22 @@ class Changes:
                 self._strangers.append(finding)
 
     def _compare(self, finding: Finding, key: Key) -> None:
-        """Against the same job where the base has it; otherwise against the base's worst."""
         self._seen.add(key)
-        jobs = self._base.get(key, {})
-        if finding.job in self._base_jobs:
-            before = jobs.get(finding.job)
-        else:
-            before = max(jobs.values(), key=severity, default=None)
-        if kind := _kind(before, finding.case):
+        if kind := _kind(self._counterpart(finding, self._base.get(key, [])), finding.case):
             self.found[kind].append(finding)
+
+    def _counterpart(self, finding: Finding, olds: list[Finding]) -> Case | None:
+        """The newest of the same configuration; else the worst of the same job, or of all."""
+        if finding.run and (own := _configuration(finding.run)) in self._base_configurations:
+            alike = {
+                old.run.header.created: old.case
+                for old in olds
+                if old.run and _configuration(old.run) == own
+            }
+            return alike[max(alike)] if alike else None
+        if finding.job in self._base_jobs:
+            olds = [old for old in olds if old.job == finding.job]
+        return max((old.case for old in olds), key=severity, default=None)
 
     def finish(self) -> None:
         """Pairs the cases of renamed targets by their names, and finds what is gone."""
@@ -126,9 +137,9 @@ class Changes:
             case = finding.case
             sure = case.name in renamed and not case.outside
             self._compare(finding, renamed[case.name] if sure else (case.target, case.name))
-        for key, jobs in self._base.items():
+        for key, olds in self._base.items():
             if key not in self._seen:
-                case = next(iter(jobs.values()))
+                case = olds[0].case
                 # What failed outside any case leaves no trace once it is mended.
                 mended = case.outside and case.verdict.is_bad and case.target in self._targets
                 self.found["fixed" if mended else "vanished"].append(Finding(case))

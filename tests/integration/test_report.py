@@ -127,3 +127,17 @@ def test_results_are_never_their_own_base(tmp_path, now):
     rocm_ci("report", now, "--against=runs", "--only-new", cwd=tmp_path, expect=1)
     result = rocm_ci("report", now, "--against", now, "--only-new", cwd=tmp_path, expect=2)
     assert "only the results that are being reported" in result.stderr
+
+
+def test_the_base_of_a_run_is_the_newest_of_its_configuration(tmp_path):
+    def run(name, gpu, verdict, created):
+        make_run(
+            tmp_path / name, case("T.a", verdict), machine=Machine(gpus=[gpu]), created=created
+        )
+
+    run("base/z-long-ago", "gfx942", "failed", 1.0)
+    run("base/mended", "gfx942", "passed", 2.0)
+    run("base/other-gpu", "gfx90a", "failed", 3.0)
+    for gpu, code in (("gfx942", 1), ("gfx90a", 0)):
+        run(gpu, gpu, "failed", 4.0)
+        rocm_ci("report", gpu, "--against=base", "--only-new", cwd=tmp_path, expect=code)
