@@ -11,7 +11,7 @@ from rocm_ci.results.junit_in import testlogs
 from rocm_ci.results.junit_in.parser import NotJUnitError
 from rocm_ci.results.junit_in.readahead import read_ahead
 from rocm_ci.results.junit_in.reader import Item, Reader
-from rocm_ci.results.matrix import job_labels
+from rocm_ci.results.matrix import job_labels, missing_partitions
 from rocm_ci.results.record import Problem
 from rocm_ci.results.run import Run
 from rocm_ci.results.suite import Suite, suites_of
@@ -39,6 +39,8 @@ class Inputs:
         self._files: dict[Path, bool] = {}
         self._targets: dict[Path, tuple[str, list[testlogs.Shard]]] = {}
         self._whole: set[Path] = set()
+        #: Whether a run was found below a folder, as opposed to named.
+        self._gathered = False
         for path in paths:
             self._add(path, state)
         for path in list(self._files) if self._copies else ():
@@ -79,6 +81,7 @@ class Inputs:
             if folder.RECORD in files:
                 folders.clear()
                 self._add_run(here)
+                self._gathered |= here != top
                 found = True
                 continue
             reports = sorted(file for file in files if file.lower().endswith(".xml"))
@@ -134,6 +137,8 @@ class Inputs:
         """A named file that cannot be read is an error. One in a folder is a problem."""
         for job, run in self.runs.items():
             yield from suites_of(run, job)
+        if self._gathered or len(self.runs) > 1:
+            yield from missing_partitions(list(self.runs.values()))
         tasks = [partial(self._read_target, home) for home in self._targets]
         yield from read_ahead(tasks + [partial(self._read_file, path) for path in self._files])
 

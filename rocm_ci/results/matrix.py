@@ -1,8 +1,11 @@
 """What tells runs of the same tests apart: Python, ROCm, GPU and the like."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from rocm_ci.errors import ExitCode
+from rocm_ci.results.record import Problem
 from rocm_ci.results.run import Run
 
 
@@ -25,6 +28,24 @@ def configuration(run: Run) -> str:
     return " ".join(filter(None, axes(run)))
 
 
+def _partition(run: Run) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", str(run.header.settings.get("partition")))
+    return (int(match[1]), int(match[2])) if match else (1, 1)
+
+
+def missing_partitions(runs: Sequence[Run]) -> Iterator[Problem]:
+    """The cases of a job that left no run are in no record, so only its number can tell."""
+    present = set(map(_partition, runs))
+    for count in sorted({count for _, count in present}):
+        if absent := [f"{n}/{count}" for n in range(1, count + 1) if (n, count) not in present]:
+            yield Problem(
+                "missing-partition",
+                f"there is no run of partition {', '.join(absent)}",
+                ExitCode.FAILED,
+                "Look at that job, and add its run folder.",
+            )
+
+
 def job_labels(runs: Sequence[Run], *, alone: bool) -> list[str]:
     """A distinct label for each run, from the axes on which they differ.
 
@@ -32,7 +53,7 @@ def job_labels(runs: Sequence[Run], *, alone: bool) -> list[str]:
     """
     if alone and len(runs) == 1:
         return [""]
-    places = [axes(run) for run in runs]
+    places = [[*axes(run), "part {}/{}".format(*_partition(run))] for run in runs]
     varies = [len(set(axis)) > 1 for axis in zip(*places, strict=True)]
     labels = [
         " ".join(value for value, shown in zip(place, varies, strict=True) if shown and value)

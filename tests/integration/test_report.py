@@ -141,3 +141,16 @@ def test_the_base_of_a_run_is_the_newest_of_its_configuration(tmp_path):
     for gpu, code in (("gfx942", 1), ("gfx90a", 0)):
         run(gpu, gpu, "failed", 4.0)
         rocm_ci("report", gpu, "--against=base", "--only-new", cwd=tmp_path, expect=code)
+
+
+def test_a_missing_partition_is_never_green(tmp_path):
+    def part(number):
+        settings = {"partition": f"{number}/2"}
+        make_run(tmp_path / f"parts/{number}", case(f"T.t{number}"), settings=settings)
+
+    part(1)
+    assert summarise(tmp_path / "parts/1").exit_code == 0
+    assert "partition 2/2" in rocm_ci("report", "parts", cwd=tmp_path, expect=1).stdout
+    part(2)
+    whole = summarise(tmp_path / "parts")
+    assert (whole.exit_code, list(whole.jobs)) == (0, ["part 1/2", "part 2/2"])
