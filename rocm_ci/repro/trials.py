@@ -135,9 +135,9 @@ class Trials:
         log = "".join((folder / x.log).read_text("utf-8") for x in run.launches.values() if x.log)
         shutil.rmtree(folder)
         seconds, loaded = time.monotonic() - ended.started, run.loaded[-1] if run.loaded else None
-        return Trial(ended.earlier, seconds, loaded, *self._judge(run), log)
+        return Trial(ended.earlier, seconds, loaded, *self._judge(run, ended.earlier), log)
 
-    def _judge(self, run: Run) -> tuple[Case | None, Case | None]:
+    def _judge(self, run: Run, earlier: Cases) -> tuple[Case | None, Case | None]:
         """Raises where the trial was no test of the subject, since that must not pass as a miss."""
         subject = self.subject
         for problem in run.problems:
@@ -170,5 +170,10 @@ class Trials:
             *(case for case in wrong if case.fault or case in last),
             *(case for case in wrong if case.outside),
             *(case for case in last if case.verdict in (Verdict.SKIPPED, Verdict.NOT_RUN)),
+            *(
+                Case(subject.case.target, name, Verdict.NOT_RUN, message="it does not exist here")
+                for name in earlier
+                if name not in cases
+            ),
         ]
         return None, next(iter(others), None)

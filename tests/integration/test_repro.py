@@ -428,3 +428,12 @@ def test_gdb_gets_the_terminal_and_can_run_again(mixed):
             os.close(ours)
             os.close(theirs)
     assert mixed.processes() == [["Z.testSegfault"]] * 2
+
+
+def test_a_miss_without_one_of_the_earlier_cases_is_no_success(tmp_path):
+    recorded = Recorded(tmp_path, after(7))
+    recorded.edit("range(8)", "range(7)")
+    found = recorded.json("--repeat=1", expect=1)
+    assert found["others"] == [
+        {"case": "A.test007", "message": "it does not exist here", "trials": 1}
+    ]
