@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -154,3 +155,13 @@ def test_a_missing_partition_is_never_green(tmp_path):
     part(2)
     whole = summarise(tmp_path / "parts")
     assert (whole.exit_code, list(whole.jobs)) == (0, ["part 1/2", "part 2/2"])
+
+
+def test_a_report_takes_the_place_of_no_pipe_and_no_link(tmp_path):
+    make_run(tmp_path / "run", case("T.a"))
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to("elsewhere")
+    for option in ("--junit=pipe", "--html=link"):
+        assert "plain file" in rocm_ci("report", "run", option, cwd=tmp_path, expect=2).stderr
+    assert (tmp_path / "pipe").is_fifo()
+    assert (tmp_path / "link").is_symlink()

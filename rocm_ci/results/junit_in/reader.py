@@ -162,7 +162,7 @@ def _declares(raw: RawSuite, *keys: str) -> bool:
 
 
 def _any_failed(cases: Sequence[Case]) -> bool:
-    return any([case.verdict in BAD or case.others for case in cases])
+    return any(case.verdict in BAD or case.others for case in cases)
 
 
 def _unlisted(raw: RawSuite, cases: list[JUnitCase], source: str) -> Iterator[Problem]:
