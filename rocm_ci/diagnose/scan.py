@@ -55,8 +55,7 @@ class Scan:
     def _note(self, window: Window, low: int, high: int) -> None:
         line = window.text(low, high)
         if stacks.THREAD in line:
-            # From Python 3.14, the native stack follows under a heading of the same form.
-            if not self._found_crashing_thread and "C stack trace" not in line:
+            if not self._found_crashing_thread and stacks.is_python_heading(line):
                 self._thread = window.data[low : low + MARGIN]
                 self._found_crashing_thread = "Current thread" in line and not self._hang
         elif not self.death and (ending := stacks.ending_named(lines.without_prefix(line))):

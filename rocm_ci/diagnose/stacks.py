@@ -25,6 +25,7 @@ _DEATH = re.compile(
 )
 _TIMEOUT = re.compile(r"Timeout \([\d:.]+\)!$|^-- Test timed out at")
 _FRAME = re.compile(r'File "(?:[^"]*/)?([^"/]*)", line \S+ in (.*)')
+_HEADING = re.compile(rf"(?:[Tt]hread 0x\w+(?: \[.*\])?|Stack) {re.escape(THREAD)}")
 _NOTE = re.compile(r"  (?:Garbage-collecting|<no Python frame>|\.\.\.)$")
 
 
@@ -33,6 +34,11 @@ def ending_named(line: str) -> str:
     if death := _DEATH.search(line):
         return death[2] or _SIGNALS[death[1]]
     return HANG if _TIMEOUT.search(line) else ""
+
+
+def is_python_heading(line: str) -> bool:
+    """Native stacks, such as those of Python 3.14 and PyTorch, have headings that end alike."""
+    return bool(_HEADING.search(line))
 
 
 def thread_stack(text: str) -> str:

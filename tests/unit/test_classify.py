@@ -370,3 +370,10 @@ def test_a_bad_signature_is_refused_with_its_place(tmp_path, entry, complaint):
         Classifier([file])
     assert "own.yaml" in error.value.message
     assert "signatures[0]" in error.value.message
+
+
+def test_another_librarys_native_stack_is_not_taken_for_pythons():
+    native = "Exception raised from check at nccl.cpp:5 (most recent call first):\nframe #0: f\n"
+    assert explain(native).stack == ""
+    named = DUMP.replace("Current thread 0x00007f02", "Thread 0x00007f02 [worker 1]")
+    assert explain(named.rpartition("\n\n")[0] + "\n" + native).stack.endswith("testDot")
