@@ -59,7 +59,7 @@ class Scan:
                 self._thread = window.data[low : low + MARGIN]
                 self._found_crashing_thread = "Current thread" in line and not self._hang
         elif not self.death and (ending := stacks.ending_named(lines.without_prefix(line))):
-            self.death, self.ending = lines.without_prefix(line).strip(), ending
+            self.death, self.ending = stacks.without_time(lines.without_prefix(line)), ending
             if self._weight < ERROR:
                 # The process outlived any vague error that is not right above its death.
                 self.best = self._first_above(window, low, SYMPTOM)

@@ -26,6 +26,7 @@ _DEATH = re.compile(
 _TIMEOUT = re.compile(r"Timeout \([\d:.]+\)!$|^-- Test timed out at")
 _FRAME = re.compile(r'File "(?:[^"]*/)?([^"/]*)", line \S+ in (.*)')
 _HEADING = re.compile(rf"(?:[Tt]hread 0x\w+(?: \[.*\])?|Stack) {re.escape(THREAD)}")
+_WHEN = re.compile(r" at time=\d+(?: on cpu \d+)?")
 _NOTE = re.compile(r"  (?:Garbage-collecting|<no Python frame>|\.\.\.)$")
 
 
@@ -34,6 +35,11 @@ def ending_named(line: str) -> str:
     if death := _DEATH.search(line):
         return death[2] or _SIGNALS[death[1]]
     return HANG if _TIMEOUT.search(line) else ""
+
+
+def without_time(death: str) -> str:
+    """Abseil's handler adds the time and the core, which say nothing of the cause."""
+    return _WHEN.sub("", death).strip()
 
 
 def is_python_heading(line: str) -> bool:

@@ -377,3 +377,9 @@ def test_another_librarys_native_stack_is_not_taken_for_pythons():
     assert explain(native).stack == ""
     named = DUMP.replace("Current thread 0x00007f02", "Thread 0x00007f02 [worker 1]")
     assert explain(named.rpartition("\n\n")[0] + "\n" + native).stack.endswith("testDot")
+
+
+def test_the_line_of_a_plain_abort_is_the_same_each_time():
+    cause = explain(f"*** SIGABRT received at time=1798885000 on cpu 1 ***\n{ABORT}")
+    assert cause.line == "*** SIGABRT received ***"
+    assert cause.fingerprint == explain(ABORT).fingerprint
