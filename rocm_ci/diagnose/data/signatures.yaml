@@ -27,8 +27,14 @@ signatures:
     text: ['Sanitizer: ', 'Sanitizer CHECK failed']
     pattern: 'SUMMARY: \w+Sanitizer|Sanitizer:? CHECK failed'
   - kind: sanitizer
-    text: ['Sanitizer:DEADLYSIGNAL']
+    text: ['Sanitizer:DEADLYSIGNAL', Sanitizer has encountered a fatal error]
     rank: fatal
+  - kind: sanitizer
+    text: [Sanitizer failed to allocate]
+    identity: no memory for the sanitizer
+    advice: >-
+      The sanitizer could not map its own memory. It reserves terabytes of address space, so lift
+      `ulimit -v` and allow overcommit.
   - kind: sanitizer
     text: [': runtime error: ']
     pattern: '(?<![\w.-])[\w.-]+(?::\d+){1,2}: runtime error: '
@@ -285,6 +291,7 @@ signatures:
       - oom_kill event
       - invoked oom-killer
       - OOMKilled
+      - ': Out Of Memory'
     unless: 'OOMKilled"?[:=] ?false'
     identity: OOM killer
     advice: The machine or container ran out of RAM. Lower --jobs or give it more memory.
