@@ -142,13 +142,30 @@ def crashes(connection: sqlite3.Connection, runs: list[PastRun]) -> list[Crash]:
             for run in reversed(every.values())
             if run.time < first.time and run.configuration == first.configuration
         )
-        query = "SELECT 1 FROM results WHERE run = ? AND NOT bad AND test IN "
-        query += f"({','.join(map(str, hit))})"
-        good = next((r for r in earlier if connection.execute(query, [r.number]).fetchone()), None)
+        good = next((run for run in earlier if _spared(connection, run, hit)), None)
         cases = ["::".join(_named(connection, test)) for test in dict.fromkeys(tests)]
         seen, last = len(set(numbers)), every[numbers[-1]]
         found.append(Crash(fingerprint, kinds[-1], lines[-1], seen, cases, good, first, last))
     return sorted(found, key=lambda crash: -crash.first_bad.time)
+
+
+def _spared(connection: sqlite3.Connection, run: PastRun, tests: Sequence[int]) -> bool:
+    """Whether one of the cases passed in the run.
+
+    An import, fixture or exit that goes well has no result. A pass in its scope vouches for it.
+    """
+    own = "SELECT NOT bad FROM results WHERE run = ? AND test = ?"
+    in_scope = """SELECT 1 FROM cases JOIN results ON test = number
+                  WHERE run = ? AND target = ? AND instr(name, ?) = 1 AND NOT bad"""
+    for test in tests:
+        target, name = _named(connection, test)
+        passed = connection.execute(own, [run.number, test]).fetchone()
+        if not passed and name.endswith(">"):
+            scope = name.partition("<")[0]
+            passed = connection.execute(in_scope, [run.number, target, scope]).fetchone()
+        if passed and passed[0]:
+            return True
+    return False
 
 
 def slower(connection: sqlite3.Connection, runs: list[PastRun]) -> list[Slower]:

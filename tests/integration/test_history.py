@@ -141,3 +141,12 @@ def test_a_database_that_is_not_ours_to_read_is_left_alone(database, pragma, mes
     with pytest.raises(UsageError, match=message):
         history.add_run(database, run)
     assert database.read_bytes() == before
+
+
+@pytest.mark.parametrize(("name", "commit"), [("<exit>", "commit1"), ("T.<setUpClass>", "commit0")])
+def test_a_crash_outside_any_case_has_a_last_good_run(database, name, commit):
+    store(database, 0, case("T.a"))
+    store(database, 1, case("U.a"))
+    store(database, 2, case(name, "crashed", outside=True))
+    [crash] = ask(database, trends.crashes)
+    assert crash.last_good.commit == commit
