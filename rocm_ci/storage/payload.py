@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from rocm_ci import files
-from rocm_ci.errors import UsageError
+from rocm_ci.errors import InfrastructureError, UsageError
 from rocm_ci.redact import redact
 from rocm_ci.results import folder as run_folder
 from rocm_ci.results import manifest, provenance
@@ -41,9 +41,12 @@ class Member:
         self._state = _state(self.path)
         self.file = File(self._state[0], files.sha256(self.path))
 
-    @property
-    def has_changed(self) -> bool:
-        return _state(self.path) != self._state
+    def require_unchanged(self) -> None:
+        if _state(self.path) != self._state:
+            raise InfrastructureError(
+                f"{self.path} changed during the upload, which stays incomplete",
+                "Wait for whatever writes it, and repeat the upload.",
+            )
 
 
 @dataclass

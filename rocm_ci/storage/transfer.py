@@ -4,7 +4,7 @@ import base64
 import contextlib
 import hashlib
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,8 @@ class Transfer:
     path: Path
     address: Address
     file: File
+    #: Raises if the local file is no longer the one that `file` describes.
+    check: Callable[[], None] = lambda: None
 
     @property
     def parts(self) -> range:
@@ -95,6 +97,7 @@ def _etag(store: Store, transfer: Transfer) -> str:
 
 def _body(transfer: Transfer, offset: int) -> dict[str, Any]:
     content = transfer.read(offset)
+    transfer.check()
     return {"Body": content, "ContentMD5": base64.b64encode(_md5(content)).decode()}
 
 
@@ -128,7 +131,7 @@ def _put_in_parts(store: Store, transfer: Transfer, conditions: dict[str, Any]) 
     try:
         parts = store.map(put, transfer.parts)
         store.s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts}, **conditions)
-    except (exceptions.ClientError, KeyboardInterrupt):
+    except (exceptions.ClientError, InfrastructureError, KeyboardInterrupt):
         with contextlib.suppress(exceptions.ClientError, exceptions.BotoCoreError):
             store.s3.abort_multipart_upload(**upload)
         raise

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from rocm_ci.errors import InfrastructureError, UsageError
+from rocm_ci.errors import UsageError
 from rocm_ci.storage import catalog, transfer
 from rocm_ci.storage.address import Address
 from rocm_ci.storage.client import Store
@@ -39,16 +39,12 @@ def publish(store: Store, payload: Payload, destination: Destination) -> Publish
         raise _taken(folder)
     index = decode(store.update(folder / INDEX, claim), folder / INDEX)
     transfers = [
-        transfer.Transfer(member.path, folder / name, member.file)
+        transfer.Transfer(member.path, folder / name, member.file, member.require_unchanged)
         for name, member in payload.members.items()
     ]
     sent = transfer.send(store, transfers, present, replace=not destination.shared)
     for member in payload.members.values():
-        if member.has_changed:
-            raise InfrastructureError(
-                f"{member.path} changed during the upload, which stays incomplete",
-                "Wait for whatever writes it, and repeat the upload.",
-            )
+        member.require_unchanged()
     if destination.shared:
         index = _join(store, folder / INDEX, ours)
     if awaiting := unmet(destination.require, index.files):

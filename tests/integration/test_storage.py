@@ -391,3 +391,16 @@ def test_wheels_that_another_tool_uploaded(cli, amd, send, minio, bucket, tmp_pa
     )
     with pytest.raises(InfrastructureError, match="not a whole wheel"):
         fetch.local_copy(f"s3://{bucket}/{theirs}", SETTINGS)
+
+
+def test_a_wheel_that_changes_meanwhile_does_not_take_its_key(amd, send, bucket, tmp_path):
+    wheel = pjrt(tmp_path / "dist")
+    content = payload.collect([str(wheel)], tmp_path, tmp_path)
+    place = layouts.arrange(content, Address(bucket, "p"), StorageSettings(layout="amd"))
+    toy_wheel(wheel.parent, "jax_rocm7_pjrt", "1", {"rebuilt.py": "pass"})
+    with (
+        pytest.raises(InfrastructureError, match="changed during"),
+        Service(SETTINGS).connect(place.folder) as store,
+    ):
+        upload.publish(store, content, place)
+    assert send(wheel, layout="amd") == place.folder
