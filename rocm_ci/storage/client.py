@@ -3,13 +3,16 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import boto3
+import botocore.session
 from botocore import exceptions
 from botocore.config import Config
 from botocore.handlers import add_expect_header
+from botocore.utils import parse_timestamp
 
 from rocm_ci import redact
 from rocm_ci.config.storage import StorageSettings
@@ -115,7 +118,10 @@ class Service:
     def __init__(self, settings: StorageSettings) -> None:
         self._connections = settings.connections
         try:
-            session = boto3.Session()
+            core = botocore.session.get_session()
+            parsers = core.get_component("response_parser_factory")
+            parsers.set_parser_defaults(timestamp_parser=_timestamp)
+            session = boto3.Session(botocore_session=core)
             timeout = settings.answer_timeout
             # Transfers wait patiently, so an impatient request first finds out who is there.
             self._probe = _client(session, settings, attempts=2, read_timeout=timeout)
@@ -162,6 +168,14 @@ def _explained(where: str) -> Iterator[None]:
         raise InfrastructureError(
             f"{where}: {error}", "Check the endpoint, the AWS_* variables and ~/.aws."
         ) from None
+
+
+def _timestamp(text: str) -> datetime:
+    """botocore's parser, which knows every format, would take most of a listing's time."""
+    try:
+        return datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return parse_timestamp(text)
 
 
 def _client(

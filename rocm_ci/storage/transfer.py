@@ -62,7 +62,7 @@ def send(
 
     def send_one(transfer: Transfer) -> bool:
         listed = present.get(transfer.address)
-        if listed and listed.etag.strip('"') == _etag(store, transfer):
+        if listed and _is_same(store, transfer, listed):
             return False
         put = _put_whole if len(transfer.parts) == 1 else _put_in_parts
         try:
@@ -71,8 +71,7 @@ def send(
             if not is_conflict(error):
                 raise
             # An encrypted object's ETag is not its MD5, so equal content can end up here too.
-            theirs = store.s3.head_object(**transfer.place)["Metadata"]
-            if transfer.file.sha256 not in theirs.values():
+            if not _has_our_hash(store, transfer):
                 raise UsageError(
                     f"{transfer.address} exists with other content",
                     "Upload each wheel from one job only, or re-run the workflow.",
@@ -87,12 +86,18 @@ def _md5(content: bytes) -> bytes:
     return hashlib.md5(content, usedforsecurity=False).digest()
 
 
-def _etag(store: Store, transfer: Transfer) -> str:
-    """The ETag that S3 gives this content when it is sent from here."""
+def _is_same(store: Store, transfer: Transfer, listed: Listed) -> bool:
+    """For a small file, hashing it again is quicker than a request. For a large one it is not."""
+    if listed.size != transfer.file.size:
+        return False
     if len(transfer.parts) == 1:
-        return _md5(transfer.read(0)).hex()
-    digests = store.map(lambda offset: _md5(transfer.read(offset)), transfer.parts)
-    return f"{_md5(b''.join(digests)).hex()}-{len(digests)}"
+        return listed.etag.strip('"') == _md5(transfer.read(0)).hex()
+    return _has_our_hash(store, transfer)
+
+
+def _has_our_hash(store: Store, transfer: Transfer) -> bool:
+    """Metadata is written with the content, and goes when anything else replaces the object."""
+    return transfer.file.sha256 in store.s3.head_object(**transfer.place)["Metadata"].values()
 
 
 def _body(transfer: Transfer, offset: int) -> dict[str, Any]:

@@ -404,3 +404,12 @@ def test_a_wheel_that_changes_meanwhile_does_not_take_its_key(amd, send, bucket,
     ):
         upload.publish(store, content, place)
     assert send(wheel, layout="amd") == place.folder
+
+
+def test_a_large_object_that_was_replaced_is_sent_again(send, minio, bucket, tmp_path):
+    run, content = make_run(tmp_path / "run"), bytes(transfer.PART_SIZE + 1)
+    (run / "large.bin").write_bytes(content)
+    key = (send(run) / "large.bin").key
+    minio.write(bucket, key, b"x" * len(content))
+    send(run)
+    assert minio.read(bucket, key) == content
