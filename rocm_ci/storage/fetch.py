@@ -17,6 +17,10 @@ from rocm_ci.storage.client import Service, Store
 from rocm_ci.storage.index import File, Kind, unmet
 from rocm_ci.storage.payload import KEY_FILES
 
+_USED = ".used"
+_KEEP = 4
+_IDLE_SECONDS = 7 * 24 * 3600
+
 
 def local_copy(address: str, settings: StorageSettings, kind: Kind | None = None) -> Path:
     """A folder in the cache with the set that the address names, verified on every use."""
@@ -26,7 +30,9 @@ def local_copy(address: str, settings: StorageSettings, kind: Kind | None = None
         index = chosen.index
         folder = files.cache_dir("s3", index.digest[:32], index.name)
         with files.locked(folder.parent / "lock"):
+            (folder.parent / _USED).touch()
             download(store, chosen, folder, outdated(chosen, folder))
+    files.prune(files.cache_dir("s3"), _USED, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
     console.say(f"Using {chosen.folder}", "dim")
     return folder
 
