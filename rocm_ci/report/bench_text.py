@@ -1,7 +1,6 @@
 """Benchmark results and comparisons, for the terminal and as Markdown."""
 
 import os
-import re
 import shlex
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ from rocm_ci.report import github
 from rocm_ci.report.crashes import top_frames
 from rocm_ci.report.summary import shown_path
 from rocm_ci.report.terminal import Line
+from rocm_ci.results import markdown
 from rocm_ci.results.benchmark import (
     LOG,
     METRICS,
@@ -185,13 +185,6 @@ def comparison_lines(comparison: Comparison, folder: Path) -> Iterator[Line]:
     )
 
 
-def _code(text: str) -> str:
-    """Markdown in which the text stays text, on one line."""
-    text = " ".join(console.inert(text).split())
-    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
 def _table(rows: Sequence[Row]) -> str:
     ruled = [rows[0], [":--", *["--:"] * (len(rows[0]) - 1)], *rows[1:]] if rows else []
     return "".join(f"| {' | '.join(row)} |\n" for row in ruled)
@@ -203,15 +196,15 @@ def _document(style: Style, title: str, *blocks: str) -> str:
 
 
 def _block(lines: Iterable[Line]) -> str:
-    return github.fenced("\n".join(text for text, _ in lines))
+    return markdown.fenced("\n".join(text for text, _ in lines))
 
 
 def result_markdown(result: Result, folder: Path) -> str:
     return _document(
         "red" if result.exit_code else "green",
         f"Benchmark: {result_word(result).lower()}",
-        f"- Workload: {_code(setting(result.workload, result.conditions))}\n"
-        f"- Subject: {_code(result.subject)}",
+        f"- Workload: {markdown.code(setting(result.workload, result.conditions))}\n"
+        f"- Subject: {markdown.code(result.subject)}",
         _table(result_rows(result)),
         _block([*_problems(result.problems), *_evidence(result, folder)]),
     )
@@ -228,9 +221,9 @@ def comparison_markdown(comparison: Comparison, folder: Path) -> str:
         _style(comparison),
         f"Benchmark: {headline(comparison)}",
         _interval(comparison),
-        f"- Base: {_code(comparison.base.title)}\n"
-        f"- Candidate: {_code(comparison.candidate.title)}\n"
-        f"- Workload: {_code(setting(comparison.workload, comparison.conditions))}",
+        f"- Base: {markdown.code(comparison.base.title)}\n"
+        f"- Candidate: {markdown.code(comparison.candidate.title)}\n"
+        f"- Workload: {markdown.code(setting(comparison.workload, comparison.conditions))}",
         _table(_comparison_rows(comparison)),
         _block(_details(comparison, folder)),
         f"<details><summary>Step time of each launch</summary>\n\n{each}\n</details>" * bool(pairs),

@@ -12,6 +12,7 @@ from rocm_ci.report import terminal
 from rocm_ci.report.crashes import crash_key, crash_title, frames
 from rocm_ci.report.summary import COUNT_NAMES, Finding, Summary, failure_key, grouped
 from rocm_ci.report.terminal import Line
+from rocm_ci.results.markdown import fenced
 from rocm_ci.results.text import clip
 
 #: GitHub drops a step's summary that is larger than this.
@@ -83,13 +84,6 @@ def _annotation(message: str, **properties: str) -> str:
 
     listed = ",".join(key + "=" + escaped(value, "[%\n:,]") for key, value in properties.items())
     return listed + "::" + escaped(clip(message.strip(), _EXCERPT), "[%\n]")
-
-
-def fenced(text: str) -> str:
-    """Markdown in which the text stays text."""
-    text = console.inert(text)
-    fence = "`" * (1 + max([2, *map(len, re.findall("`+", text))]))
-    return f"{fence}text\n{text}\n{fence}\n\n" if text else ""
 
 
 def _blocks(

@@ -23,6 +23,7 @@ from rocm_ci.repro.findings import Findings
 from rocm_ci.repro.replay import Replay
 from rocm_ci.repro.subject import Subject, full_name
 from rocm_ci.results import provenance
+from rocm_ci.results.markdown import fenced
 from rocm_ci.testing import sources
 
 FORMAT = 1
@@ -138,10 +139,7 @@ def _with_neighbours(file: Path) -> Iterator[tuple[str, str]]:
 
 
 def _block(text: str) -> str:
-    """Markdown in which the text can only be text."""
-    text = console.inert(text).strip("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
-    return f"{fence}text\n{text}\n{fence}\n"
+    return fenced(text.strip("\n")).removesuffix("\n")
 
 
 def _summary(
