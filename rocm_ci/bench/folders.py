@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rocm_ci.errors import UsageError
 from rocm_ci.results.benchmark import COMPARISON, LAUNCHES, MARKDOWN, RESULT
-from rocm_ci.results.folder import HTML, LATEST, MANIFEST
+from rocm_ci.results.folder import HTML, MANIFEST, link_latest
 from rocm_ci.workspace import Workspace
 
 _WRITTEN = {RESULT: (HTML, MANIFEST), COMPARISON: (MARKDOWN,)}
@@ -43,10 +43,7 @@ def claimed(workspace: Workspace, key_file: str, folder: Path) -> Iterator[None]
         shutil.rmtree(folder / LAUNCHES, ignore_errors=True)
         for name in _WRITTEN[key_file]:
             (folder / name).unlink(missing_ok=True)
-        (parent := parent_of(workspace, key_file)).mkdir(exist_ok=True)
-        link = parent / f".{LATEST}.{os.urandom(4).hex()}"
-        link.symlink_to(folder.name if folder.parent == parent else folder.resolve())
-        link.replace(parent / LATEST)
+        link_latest(parent_of(workspace, key_file), folder)
         yield
     finally:
         os.close(descriptor)

@@ -53,12 +53,15 @@ def locate(name: str | Path, state: Path) -> Path:
 
 
 def point_latest(state: Path, folder: Path) -> None:
-    runs = runs_dir(state)
-    runs.mkdir(parents=True, exist_ok=True)
-    link = runs / f".{LATEST}.{os.getpid()}"
-    link.unlink(missing_ok=True)
-    link.symlink_to(folder.name if folder.parent == runs else folder.absolute())
-    link.replace(runs / LATEST)
+    link_latest(runs_dir(state), folder)
+
+
+def link_latest(parent: Path, folder: Path) -> None:
+    """Makes `parent/latest` name the folder, in one step."""
+    parent.mkdir(parents=True, exist_ok=True)
+    link = parent / f".{LATEST}.{os.urandom(4).hex()}"
+    link.symlink_to(folder.name if folder.parent == parent else folder.absolute())
+    link.replace(parent / LATEST)
 
 
 def read(folder: Path) -> Run:
