@@ -77,8 +77,9 @@ def test_dry_run_prints_the_commands_and_writes_nothing(tmp_path, broken):
     assert not (tmp_path / "a").exists()
 
 
-def test_fix_never_writes_over_its_input(tmp_path, broken):
-    result = rocm_ci("audit", broken, "--fix", "--out", "dist", cwd=tmp_path, expect=2)
+@pytest.mark.parametrize("out", ["dist", "new/../dist"])
+def test_fix_never_writes_over_its_input(tmp_path, broken, out):
+    result = rocm_ci("audit", broken, "--fix", "--out", out, cwd=tmp_path, expect=2)
     assert "holds the input" in result.stderr
     assert list(broken.parent.iterdir()) == [broken]
 

@@ -40,8 +40,9 @@ def repair(
 ) -> tuple[list[Repair], Report]:
     """Writes each wheel into `out`, changed or not. The report is about what was written."""
     require_gfx_targets(gfx_targets)
+    real = Path(os.path.realpath(out))  # `new/../dist` is no folder until `new` is made.
     for path in paths:
-        if out.is_dir() and any(out.samefile(p.parent) for p in (path, path.resolve())):
+        if real.is_dir() and any(real.samefile(p.parent) for p in (path, path.resolve())):
             raise UsageError(
                 f"--out {out} holds the input {path.name}",
                 "Name another folder: --fix leaves its input untouched.",
