@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import random
 import subprocess
 import sys
@@ -139,3 +141,14 @@ def test_bad_input_is_refused(tmp_path, make, reason):
     result = rocm_ci("audit", NAME, "--fix", "--out", "a", "--json", cwd=tmp_path, expect=2)
     assert reason in result.json["error"] and result.json["remedy"]
     assert [path.name for path in tmp_path.iterdir()] == [NAME]
+
+
+def test_record_may_use_a_better_hash(tmp_path):
+    record = "jax_rocm7_pjrt-0.10.2.dist-info/RECORD"
+    with zipfile.ZipFile(make_wheel(tmp_path, {"a.py": b"1"})) as archive:
+        others = archive.read(record).partition(b"\n")[2]
+    digest = base64.urlsafe_b64encode(hashlib.blake2b(b"1").digest()).rstrip(b"=")
+    after = {record: b"a.py,blake2b=%s,1\n%s" % (digest, others)}
+    for content, code in ((b"1", 0), (b"2", 1)):
+        wheel = make_wheel(tmp_path, {"a.py": content}, after=after)
+        rocm_ci("audit", wheel, cwd=tmp_path, expect=code)

@@ -23,7 +23,8 @@ from rocm_ci.wheels.audit.archive import CHUNK, Archive, refusal
 
 #: Linkers put the tables at a library's start and patchelf at its end. So many chunks of each stay.
 _KEPT_CHUNKS = 16
-_RECORD_HASHES = ("sha256", "sha384", "sha512")
+#: The wheel format allows sha256 or better.
+_RECORD_HASH = re.compile(r"sha(3_)?(256|384|512)|blake2[bs]")
 #: The files in .dist-info that RECORD gives no hash for.
 UNHASHED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
@@ -105,7 +106,7 @@ def read_contents(archive: Archive, filename: str, *, copy_to: Path | None = Non
             if member.is_dir() or file in exempt:
                 continue
             recorded, size = record.get(file, ("", ""))
-            algorithm = next((a for a in _RECORD_HASHES if recorded.startswith(a)), "sha256")
+            algorithm = named[0] if (named := _RECORD_HASH.match(recorded)) else "sha256"
             scan = _Scan(archive, member, copy_to / str(number) if copy_to else None)
             digest = scan.run(algorithm, helper)
             if file not in record:
