@@ -152,3 +152,13 @@ def test_record_may_use_a_better_hash(tmp_path):
     for content, code in ((b"1", 0), (b"2", 1)):
         wheel = make_wheel(tmp_path, {"a.py": content}, after=after)
         rocm_ci("audit", wheel, cwd=tmp_path, expect=code)
+
+
+def test_fix_mends_a_program_outside_site_packages(tmp_path):
+    program = library(needs=(HIP, NUMA), runpath="/opt/rocm/lib")
+    wheel = make_wheel(tmp_path / "dist", {"jax_rocm7_pjrt-0.10.2.data/scripts/tool": program})
+    assert "sysdeps-unreachable" in rocm_ci("audit", wheel, cwd=tmp_path, expect=1).stdout
+    fixed = rocm_ci("audit", wheel, "--fix", "--out", "a", "--json", cwd=tmp_path, expect=0).json
+    assert fixed["findings"] == []
+    entries = fixed["wheels"][0]["libraries"][0]["runpath"]
+    assert "/opt/rocm/lib/rocm_sysdeps/lib" in entries and "$ORIGIN" not in "".join(entries)

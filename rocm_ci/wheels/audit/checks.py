@@ -72,6 +72,8 @@ def _in_layouts(wheel: Contents) -> _Problems:
         # Only TheRock has the sysdeps, so a library that needs them is not meant for the others.
         therock_only = any(map(names.is_sysdep, library.linkage.needed))
         layouts = [layout for layout in missing if layout.has_sysdeps or not therock_only]
+        if not library.in_site_packages:  # No fixed RUNPATH leads from there to site-packages.
+            layouts = [layout for layout in layouts if runpath.SITE not in layout.runtime]
         lacks = {
             layout: rocm
             for layout in layouts

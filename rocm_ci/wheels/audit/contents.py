@@ -44,6 +44,10 @@ class Library:
         place = re.sub(r"^[^/]+\.data/scripts/", "../../../bin/", place)
         return posixpath.normpath(re.sub(r"^[^/]+\.data/data/", "../../../", place))
 
+    @property
+    def in_site_packages(self) -> bool:
+        return not self.place.startswith("../")
+
 
 @dataclass(frozen=True)
 class Contents:

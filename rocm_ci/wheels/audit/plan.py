@@ -45,17 +45,15 @@ def _mended(
     for other in stranded:
         folder = posixpath.relpath(posixpath.dirname(loader.location(other)), origin)
         entries.append("$ORIGIN" if folder == "." else f"$ORIGIN/{folder}")
-    if checks.needs_rocm(library) and not library.place.startswith("../"):
+    if checks.needs_rocm(library):
         depth = library.place.count("/")
+        first, last = runpath.install_entries(install, depth), runpath.entries(depth)
+        if not library.in_site_packages:  # The way from there depends on the Python version.
+            first, last = ([e for e in group if e.startswith("/")] for group in (first, last))
         # The install that was asked for must win over any other ROCm, but not over the wheel.
         in_wheel = {posixpath.dirname(loader.location(other)) for other in wheel.libraries}
         own = [e for e in entries if install and loader.expand(e, library) in in_wheel]
-        entries = [
-            *own,
-            *runpath.install_entries(install, depth),
-            *entries,
-            *runpath.entries(depth),
-        ]
+        entries = [*own, *first, *entries, *last]
     search_path = tuple(dict.fromkeys(entries))
     if search_path == tuple(dict.fromkeys(library.linkage.search_path)):
         return library
