@@ -58,6 +58,9 @@ class Subject:
 
     def _identity(self, case: Case) -> object:
         if cause := case.cause:
+            if case.fault == "hang" and cause.kind == "unknown":
+                # Its fingerprint is of the frame that it was stopped in, which varies in a loop.
+                return case.fault
             by_kind = self.serialized and cause.kind.startswith("gpu-")
             return cause.kind if by_kind else cause.fingerprint
         # Values vary from run to run, and line numbers from one commit to the next.

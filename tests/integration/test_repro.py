@@ -437,3 +437,11 @@ def test_a_miss_without_one_of_the_earlier_cases_is_no_success(tmp_path):
     assert found["others"] == [
         {"case": "A.test007", "message": "it does not exist here", "trials": 1}
     ]
+
+
+def test_a_hang_counts_wherever_its_loop_is_stopped(tmp_path):
+    body = "def one(): time.sleep(600)\ndef two(): time.sleep(600)\n"
+    recorded = Recorded(
+        tmp_path, body + victim("one() if recording else two()"), "--case-timeout=1"
+    )
+    assert recorded.json("--alone", "--repeat=1")["outcome"] == "alone"
