@@ -98,6 +98,9 @@ class Session:
 
     def run(self) -> None:
         request = self.request
+        # A path that cannot be had should not cost an hour of trials.
+        for folder in filter(None, [request.out, request.bundle and request.bundle.parent]):
+            folder.mkdir(parents=True, exist_ok=True)
         self._trials.deadline = time.monotonic() + request.budget
         try:
             try:

@@ -445,3 +445,10 @@ def test_a_hang_counts_wherever_its_loop_is_stopped(tmp_path):
         tmp_path, body + victim("one() if recording else two()"), "--case-timeout=1"
     )
     assert recorded.json("--alone", "--repeat=1")["outcome"] == "alone"
+
+
+@pytest.mark.parametrize("option", ["--out=a_test.py/kept", "--bundle=a_test.py/kept/bug.zip"])
+def test_a_bad_place_for_the_results_is_found_before_any_trial(mixed, option):
+    mixed.processes()
+    assert "Not a directory" in mixed.repro("testAbort", option, expect=2).stderr
+    assert mixed.processes() == []
