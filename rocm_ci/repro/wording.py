@@ -40,6 +40,8 @@ def trial_line(number: int, trial: Trial) -> str:
 
 def verdict(subject: Subject, findings: Findings) -> str:
     name, hit, count = subject.case.name, findings.hit, len(findings.earlier)
+    if not findings.tries:
+        return f"No trial of {name} came to an end, so nothing is known."
     if not hit:
         what = "did not reproduce" if went_wrong(subject.case) else "did not crash or fail"
         text = f"{name} {what} in {console.plural(findings.tries, 'try', 'tries')}"

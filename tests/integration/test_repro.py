@@ -452,3 +452,7 @@ def test_a_bad_place_for_the_results_is_found_before_any_trial(mixed, option):
     mixed.processes()
     assert "Not a directory" in mixed.repro("testAbort", option, expect=2).stderr
     assert mixed.processes() == []
+
+
+def test_no_finished_trial_is_not_called_a_miss(mixed):
+    assert "nothing is known" in mixed.repro("testHang", "--budget=0.01s", expect=1).stdout
