@@ -128,8 +128,9 @@ class Inputs:
 
     def holds(self, suite: Suite) -> bool:
         """Whether a suite that was read elsewhere comes from one of these runs or files."""
-        if suite.run:
-            return suite.run.header.id in self._runs
+        if run := suite.run:
+            copy = run.folder and os.path.realpath(run.folder / folder.JUNIT)
+            return run.header.id in self._runs or copy in self._seen
         real = os.path.realpath(suite.source)
         return real in self._seen or real in self._copies
 

@@ -165,3 +165,9 @@ def test_a_report_takes_the_place_of_no_pipe_and_no_link(tmp_path):
         assert "plain file" in rocm_ci("report", "run", option, cwd=tmp_path, expect=2).stderr
     assert (tmp_path / "pipe").is_fifo()
     assert (tmp_path / "link").is_symlink()
+
+
+def test_a_runs_junit_file_does_not_have_that_run_for_a_base(tmp_path):
+    run = make_run(tmp_path / "run", case("T.a", "failed"))
+    summarise(run.folder, junit=run.folder / "junit.xml")
+    rocm_ci("report", "run/junit.xml", "--against=run", "--only-new", cwd=tmp_path, expect=2)
