@@ -30,6 +30,9 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or path  # A failed write does not say where.
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

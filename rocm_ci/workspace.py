@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rocm_ci import yamlfile
+from rocm_ci import files, yamlfile
 from rocm_ci.config.settings import FILE_NAME, PRESETS, Settings, resolve
 from rocm_ci.errors import UsageError
 
@@ -30,7 +30,7 @@ class Workspace:
         """Creates the state folder, which keeps itself out of `git status`."""
         self.state.mkdir(exist_ok=True)
         if not (ignore := self.state / ".gitignore").exists():
-            ignore.write_text("*\n")
+            files.write_if_changed(ignore, b"*\n")
         return self.state
 
     def require_bazel(self) -> None:

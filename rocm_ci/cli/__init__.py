@@ -29,8 +29,8 @@ COMMANDS = {
     "download": "Fetch a run or wheels from S3.",
 }
 
-_SPACE_REMEDY = "Free some space, or move the cache with ROCM_CI_CACHE_DIR and the run with --out."
-_ACCESS_REMEDY = "Check its permissions. ROCM_CI_CACHE_DIR moves the cache, and --out the run."
+_SPACE_REMEDY = "Free some space. ROCM_CI_CACHE_DIR moves the cache, and --out the output."
+_ACCESS_REMEDY = "Check its permissions. ROCM_CI_CACHE_DIR moves the cache, and --out the output."
 _OS_REMEDIES = {
     errno.ENOSPC: _SPACE_REMEDY,
     errno.EDQUOT: _SPACE_REMEDY,
@@ -78,6 +78,11 @@ def _fail(code: ExitCode, message: str, remedy: str = "") -> NoReturn:
     if "--json" in arguments[: arguments.index("--") if "--" in arguments else None]:
         error = {"error": console.inert(message), "remedy": console.inert(remedy)}
         print(json.dumps({**error, "exit_code": code}))
+    if "rattler" in sys.modules:
+        # Its threads may still be calling into Python, and crash an interpreter that shuts down.
+        with console.while_open(sys.stdout):
+            sys.stdout.flush()
+        os._exit(code)
     sys.exit(code)
 
 

@@ -57,7 +57,6 @@ def command(
     from rocm_ci.results import folder as folders
     from rocm_ci.testing import rerun, session
     from rocm_ci.testing.planning import Choice
-    from rocm_ci.testing.progress import Progress
     from rocm_ci.wheels.run_setup import prepare
 
     if (resume or last_failed) and (named or (resume and (last_failed or out))):
@@ -100,10 +99,10 @@ def command(
     )
     if earlier and earlier.folder and resume:
         rerun.check_same_subject(earlier, header)
-        run = session.execute(ready.runner, earlier.folder, None, ready.classifier, Progress())
+        run = session.execute(ready.runner, earlier.folder, None, ready.classifier, workspace.state)
     else:
         folder = session.new_folder(workspace, header, out)
-        run = session.execute(ready.runner, folder, header, ready.classifier, Progress())
+        run = session.execute(ready.runner, folder, header, ready.classifier, workspace.state)
     publish(run, workspace)
     print_summary(run, console.say if as_json else console.out)
     if as_json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 import shutil
@@ -42,6 +43,17 @@ def _print_summary(ledger: Ledger) -> None:
 
 def main() -> int:
     config_file, target, *argv = sys.argv[1:]
+    try:
+        return _guard(config_file, target, argv)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            raise
+        place = error.filename or "rocm_ci's cache or the temporary folder"
+        print(f"rocm_ci: cannot write to {place}: {error.strerror}", file=sys.stderr)
+        return 1
+
+
+def _guard(config_file: str, target: str, argv: list[str]) -> int:
     config, target = read_config(config_file), selection.plain_label(target)
     shard = int(os.environ.get("TEST_SHARD_INDEX") or 0)
     shards = int(os.environ.get("TEST_TOTAL_SHARDS") or 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from rocm_ci import files
 from rocm_ci.diagnose.classify import Classifier
 from rocm_ci.errors import ExitCode
 from rocm_ci.guard.config import Config
@@ -224,6 +225,6 @@ class Collector:
         name = Path(f"{launch.id}.log").name
         with contextlib.suppress(FileNotFoundError):
             log = redact((folder / name).read_text("utf-8", "replace"))
-            (self.recorder.folder / LOGS / name).write_text(log, "utf-8")
+            files.write_if_changed(self.recorder.folder / LOGS / name, log.encode())
             launch.log = f"{LOGS}/{name}"
         return launch

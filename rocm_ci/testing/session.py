@@ -1,6 +1,7 @@
 """Carries out a planned run, and keeps its record from the first entry to the last."""
 
 import contextlib
+import errno
 import os
 import shutil
 import signal
@@ -11,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from rocm_ci import __version__, console
+from rocm_ci import __version__, console, files
 from rocm_ci.diagnose.classify import Classifier
-from rocm_ci.errors import Error, UsageError
+from rocm_ci.errors import Error, InfrastructureError, UsageError
 from rocm_ci.guard import environment
 from rocm_ci.guard.config import Config
 from rocm_ci.redact import redact
@@ -88,7 +89,7 @@ def _variables(config: Config, *, inherits: bool) -> dict[str, str]:
 
 
 def new_folder(workspace: Workspace, header: Header, out: Path | None) -> Path:
-    """The run's folder, which `latest` names from now on. A run that was in `out` is kept."""
+    """The run's folder. A run that was in `out` is kept."""
     runs = folders.runs_dir(workspace.make_state())
     folder = out.absolute() if out else runs / header.id
     if folders.is_run(folder):
@@ -96,22 +97,47 @@ def new_folder(workspace: Workspace, header: Header, out: Path | None) -> Path:
             kept = runs / Path(earlier.run.header.id).name
             kept = kept if not kept.exists() else kept.with_name(f"{kept.name}.{header.id}")
             kept.mkdir(parents=True)
-            for name in _RUN_FILES:
+            # The record goes last, so that the folder is still a run's if a move fails.
+            for name in reversed(_RUN_FILES):
                 if (folder / name).exists():
                     shutil.move(folder / name, kept)
         console.say(f"The run that was in {out} is now in {kept}.")
     elif taken := [name for name in _RUN_FILES[:-1] if (folder / name).exists()]:
         raise UsageError(f"{folder / taken[0]} is there and is not a run's", "Name another --out.")
     folder.mkdir(parents=True, exist_ok=True)
-    folders.point_latest(workspace.state, folder)
     return folder
 
 
+@contextlib.contextmanager
+def _recording(folder: Path, header: Header | None, state: Path) -> Iterator[folders.Recorder]:
+    """A new run becomes `latest` once it has a header. On a full disk, it says how to go on."""
+    begun = not header
+    try:
+        with folders.recording(folder, header) as recorder:
+            begun = True
+            if header:
+                folders.point_latest(state, folder)
+            yield recorder
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        if not begun:
+            (folder / folders.RECORD).unlink(missing_ok=True)
+            raise
+        place = error.filename or f"{folder} or {files.cache_dir()}"
+        resume = console.command_line(["rocm_ci", "test", "--resume", folder])
+        raise InfrastructureError(
+            f"cannot write to {place}: {error.strerror}",
+            f"Free some space, then finish the run with `{resume}`.",
+        ) from None
+
+
 def execute(
-    runner: Runner, folder: Path, header: Header | None, classifier: Classifier, progress: Progress
+    runner: Runner, folder: Path, header: Header | None, classifier: Classifier, state: Path
 ) -> Run:
     """Without a header, goes on with the folder's run. An interrupt ends the run in good order."""
-    with folders.recording(folder, header) as recorder:
+    progress = Progress()
+    with _recording(folder, header, state) as recorder:
         if not header:
             recorder.add(Resumed(time.time()))
         collector = Collector(recorder, runner.config, classifier, progress)

@@ -48,7 +48,7 @@ def open_spool(spool: Path, pool: Pool) -> Iterator[None]:
         pool = replace(pool, locks=pool.locks or str(spool / "locks"))
         for folder in filter(None, [pool.locks, pool.bytecode_cache]):
             os.makedirs(folder, exist_ok=True)
-        (spool / POOL).write_bytes(encode(pool))
+        files.write_if_changed(spool / POOL, encode(pool))
         yield
 
 
