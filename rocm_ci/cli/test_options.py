@@ -20,7 +20,11 @@ _OPTIONS = [
         type=click.Choice(["auto", "rocm", "cuda", "cpu"]),
         help="[default: the workspace's]",
     ),
-    click.option("--python", metavar="EXE", help="The direct runner's interpreter."),
+    click.option(
+        "--python",
+        metavar="EXE",
+        help="The tests' interpreter. With wheels, a version such as 3.12 will do.",
+    ),
     click.option(
         "--wheels", metavar="DIR", help="Test these wheels; a folder or an s3:// address."
     ),
