@@ -8,8 +8,8 @@ import io
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from email.parser import HeaderParser
 from pathlib import Path
@@ -23,6 +23,8 @@ from rocm_ci.wheels.audit.archive import CHUNK, Archive, refusal
 
 #: Linkers put the tables at a library's start and patchelf at its end. So many chunks of each stay.
 _KEPT_CHUNKS = 16
+#: How many chunks decompression may get ahead of hashing and writing.
+_AHEAD = 8
 #: The wheel format allows sha256 or better.
 _RECORD_HASH = re.compile(r"sha(3_)?(256|384|512)|blake2[bs]")
 #: The files in .dist-info that RECORD gives no hash for.
@@ -105,24 +107,23 @@ def read_contents(archive: Archive, filename: str, *, copy_to: Path | None = Non
         "is in RECORD but not in the wheel",
     )
     libraries, unreadable = [], {}
-    with ThreadPoolExecutor(1) as helper:
-        for number, (file, member) in enumerate(archive.members.items()):
-            if member.is_dir() or file in exempt:
-                continue
-            recorded, size = record.get(file, ("", ""))
-            algorithm = named[0] if (named := _RECORD_HASH.match(recorded)) else "sha256"
-            scan = _Scan(archive, member, copy_to / str(number) if copy_to else None)
-            digest = scan.run(algorithm, helper)
-            if file not in record:
-                problems[file] = "is in the wheel but not in RECORD"
-            elif digest != recorded or size not in ("", str(member.file_size)):
-                problems[file] = "does not have the hash and size that RECORD gives"
-            if scan.is_binary:
-                try:
-                    linkage = elf.read_linkage(scan.read)
-                    libraries.append(Library(file, linkage, tuple(sorted(scan.targets)), scan.copy))
-                except elf.MalformedError as error:
-                    unreadable[file] = str(error)
+    for number, (file, member) in enumerate(archive.members.items()):
+        if member.is_dir() or file in exempt:
+            continue
+        recorded, size = record.get(file, ("", ""))
+        algorithm = named[0] if (named := _RECORD_HASH.match(recorded)) else "sha256"
+        scan = _Scan(archive, member, copy_to / str(number) if copy_to else None)
+        digest = scan.run(algorithm)
+        if file not in record:
+            problems[file] = "is in the wheel but not in RECORD"
+        elif digest != recorded or size not in ("", str(member.file_size)):
+            problems[file] = "does not have the hash and size that RECORD gives"
+        if scan.is_binary:
+            try:
+                linkage = elf.read_linkage(scan.read)
+                libraries.append(Library(file, linkage, tuple(sorted(scan.targets)), scan.copy))
+            except elf.MalformedError as error:
+                unreadable[file] = str(error)
     if not record:
         problems = {f"{dist_info}/RECORD": "is missing or empty"}
     return Contents(
@@ -150,6 +151,19 @@ def _dist_info(archive: Archive) -> str:
     return folder
 
 
+def _feed_in_parallel(chunks: Iterator[bytes], sinks: Sequence[Callable[[bytes], object]]) -> None:
+    """Each sink gets the chunks in order, in a thread of its own, while this one makes the next."""
+    with contextlib.ExitStack() as stack:
+        lanes = [(stack.enter_context(ThreadPoolExecutor(1)), sink) for sink in sinks]
+        pending: list[Future[object]] = []
+        for chunk in chunks:
+            pending += [thread.submit(sink, chunk) for thread, sink in lanes]
+            while len(pending) > _AHEAD * len(lanes):
+                pending.pop(0).result()
+        for future in pending:
+            future.result()
+
+
 class _Scan:
     """One pass over a member. Of a binary it keeps the chunks that its tables are likely in."""
 
@@ -159,8 +173,8 @@ class _Scan:
         self.targets: set[str] = set()
         self.kept: dict[int, bytes] = {}
 
-    def run(self, algorithm: str, helper: Executor) -> str:
-        """Returns the member's hash, which `helper` computes while this thread decompresses."""
+    def run(self, algorithm: str) -> str:
+        """Returns the member's hash."""
         chunks = self.archive.chunks(self.member)
         head = next(chunks, b"")
         chunks = itertools.chain([head], chunks)
@@ -169,20 +183,14 @@ class _Scan:
             chunks = self._examined(chunks, elf.dynamic_span(head))
         digest = hashlib.new(algorithm)
         with contextlib.ExitStack() as stack:
-            copy = self.is_binary and self.copy and stack.enter_context(self.copy.open("wb"))
-
-            def consume(chunk: bytes) -> None:
-                digest.update(chunk)
-                if copy:
-                    copy.write(chunk)
-
-            pending: list[Future[None]] = []
-            for chunk in chunks:
-                pending.append(helper.submit(consume, chunk))
-                if len(pending) > 8:
-                    pending.pop(0).result()
-            for future in pending:
-                future.result()
+            sinks: list[Callable[[bytes], object]] = [digest.update]
+            if self.is_binary and self.copy:
+                sinks.append(stack.enter_context(self.copy.open("wb")).write)
+            if self.member.file_size > CHUNK:
+                _feed_in_parallel(chunks, sinks)
+            else:
+                for chunk, sink in itertools.product(chunks, sinks):
+                    sink(chunk)
         return record_hash(algorithm, digest.digest())
 
     def _examined(self, chunks: Iterator[bytes], dynamic: range) -> Iterator[bytes]:
