@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rocm_ci import console, files
+from rocm_ci import console
 from rocm_ci.results.record import Wheel
 from rocm_ci.wheels.interpreter import executable
 from rocm_ci.wheels.last_build import LastBuild, read_last_build
@@ -52,22 +52,7 @@ def _made_for_wheels(
         wheels, python=settings.test.python, requirements=requirements, dry_run=dry_run
     )
     env = {}
-    if not dry_run and (runtime := max(map(_asan_runtime, wheels), default="")):
+    if not dry_run and (runtime := sanitizer.runtime_for(wheels)):
         clang = settings.build.clang or (last.clang if last else "")
         env = sanitizer.run_environment(workspace, runtime, clang, dry_run=False)
     return Installed(str(python), wheels, env)
-
-
-def _asan_runtime(wheel: Wheel) -> str:
-    """Finding out takes a pass over the wheel, so the answer is kept."""
-    note = files.cache_dir("asan-runtimes", wheel.sha256)
-    if not note.exists():
-        from rocm_ci.wheels import sanitizer
-        from rocm_ci.wheels.audit.archive import open_archive
-        from rocm_ci.wheels.audit.contents import read_contents
-
-        with open_archive(Path(wheel.path)) as archive:
-            libraries = read_contents(archive, wheel.filename).libraries
-        needed = {name for library in libraries for name in library.linkage.needed}
-        files.write_if_changed(note, sanitizer.runtime_among(needed).encode())
-    return note.read_text()

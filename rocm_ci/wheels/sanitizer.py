@@ -3,11 +3,12 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from rocm_ci import files, process
 from rocm_ci.errors import InfrastructureError
+from rocm_ci.results.record import Wheel
 from rocm_ci.workspace import Workspace
 
 _CONFIG = "asan_shared"
@@ -35,9 +36,24 @@ def build_options(defined_configs: Collection[str]) -> list[str]:
     ]
 
 
-def runtime_among(needed: Collection[str]) -> str:
-    """The ASan runtime among the libraries that a binary needs, if there is one."""
-    return next((name for name in needed if name.startswith(_RUNTIMES)), "")
+def runtime_for(wheels: Sequence[Wheel]) -> str:
+    """The ASan runtime that the wheels' binaries need, if there is one."""
+    return max(map(_runtime, wheels), default="")
+
+
+def _runtime(wheel: Wheel) -> str:
+    """Finding out takes a pass over the wheel, so the answer is kept."""
+    note = files.cache_dir("asan-runtimes", wheel.sha256)
+    if not note.exists():
+        from rocm_ci.wheels.audit.archive import open_archive
+        from rocm_ci.wheels.audit.contents import read_contents
+
+        with open_archive(Path(wheel.path)) as archive:
+            libraries = read_contents(archive, wheel.filename).libraries
+        needed = (name for library in libraries for name in library.linkage.needed)
+        runtime = next((name for name in needed if name.startswith(_RUNTIMES)), "")
+        files.write_if_changed(note, runtime.encode())
+    return note.read_text()
 
 
 def run_environment(

@@ -48,23 +48,22 @@ def _fill(
 ) -> None:
     shutil.rmtree(repository, ignore_errors=True)
     try:
-        needed = {name for wheel in wheels for name in _unpack(wheel, repository / "site-packages")}
+        for wheel in wheels:
+            _unpack(wheel, repository / "site-packages")
+        runtime = sanitizer.runtime_for(wheels)
     except BaseException:
         shutil.rmtree(repository.parent, ignore_errors=True)
         raise
     for name, text in {"WORKSPACE": "", **extra_files}.items():
         (repository / name).write_text(text)
-    files.write_if_changed(ready, sanitizer.runtime_among(needed).encode())
+    files.write_if_changed(ready, runtime.encode())
 
 
-def _unpack(wheel: Wheel, site: Path) -> set[str]:
-    """Returns the names of the libraries that the wheel's binaries need."""
+def _unpack(wheel: Wheel, site: Path) -> None:
     from rocm_ci.wheels.audit.archive import open_archive
-    from rocm_ci.wheels.audit.contents import read_contents
 
     path = Path(wheel.path)
     with open_archive(path) as archive:
-        libraries = read_contents(archive, wheel.filename).libraries
         for name, member in archive.members.items():
             if member.is_dir():
                 continue
@@ -78,4 +77,3 @@ def _unpack(wheel: Wheel, site: Path) -> set[str]:
         with open(archive.descriptor, "rb", closefd=False) as unpacked:
             if hashlib.file_digest(unpacked, "sha256").hexdigest() != wheel.sha256:
                 raise UsageError(f"{path} changed as it was read", "Let its build finish first.")
-    return {name for library in libraries for name in library.linkage.needed}
