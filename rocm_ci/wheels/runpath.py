@@ -54,16 +54,15 @@ LAYOUTS = (
 )
 
 
-def entries(*depths: int, install: Install | None = None) -> list[str]:
+def entries(*depths: int) -> list[str]:
     """The RUNPATH for a library `depth` folders below site-packages: 1 for `package/lib.so`.
 
-    Give several depths for link flags that libraries share. With `install`, the entries that
-    reach that install come first.
+    Give several depths for link flags that libraries share.
     """
     folders = [folder for layout in LAYOUTS for folder in layout.folders]
     in_site = _from_origin([folder for folder in folders if folder.startswith(SITE)], depths)
     absolute = [folder for folder in folders if not folder.startswith(SITE)]
-    return list(dict.fromkeys([*install_entries(install, *depths), *in_site, *absolute]))
+    return list(dict.fromkeys([*in_site, *absolute]))
 
 
 def install_entries(install: Install | None, *depths: int) -> list[str]:

@@ -57,9 +57,9 @@ def test_a_named_folder_must_be_an_install(tmp_path):
         find_install(tmp_path)
 
 
-def test_runpath_entries_follow_the_depth_and_put_the_named_install_first(tmp_path):
+def test_runpath_entries_follow_the_depth_and_reach_the_named_install(tmp_path):
     assert "$ORIGIN/../../_rocm_sdk_core/lib/rocm_sysdeps/lib" in runpath.entries(2)
     assert set(runpath.entries(1, 2)) == {*runpath.entries(1), *runpath.entries(2)}
     root = mock_install(tmp_path, "therock")
-    first = runpath.entries(1, install=find_install(root))[:2]
+    first = runpath.install_entries(find_install(root), 1)[:2]
     assert first == [f"{root}/lib", f"{root}/lib/rocm_sysdeps/lib"]
