@@ -38,7 +38,8 @@ def _made_for_wheels(
 
     settings = workspace.settings
     if folder:
-        wheels = wheelset.read_wheels(folder, dry_run=dry_run)
+        version = common_options.named_version(workspace).replace("-ft", "t")
+        wheels = wheelset.read_wheels(folder, python=version, dry_run=dry_run)
     else:
         wheels, _ = under_test.chosen_wheels(workspace, backend, last, None, dry_run)
         # Under Bazel, jax itself comes from the checkout. Here it has to be a wheel.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from rocm_ci.errors import UsageError
-from rocm_ci.wheels import sanitizer
+from rocm_ci.wheels import installed, sanitizer
 from rocm_ci.wheels.last_build import FORMAT, Configuration, LastBuild, write_last_build
 from rocm_ci.wheels.under_test import prepare
 from rocm_ci.wheels.wheelset import read_wheel
@@ -208,3 +208,11 @@ def test_each_spelling_of_a_free_threaded_python(root, version):
     fill(root, JAXLIB, free_threaded)
     prepared = setup(root, build={"python_versions": [version]})
     assert [wheel.filename for wheel in prepared.wheels] == [free_threaded]
+
+
+def test_python_picks_among_wheels_for_the_direct_runner_too(root):
+    running = JAXLIB.replace("312", f"3{sys.version_info.minor}")
+    fill(root, running, JAXLIB.replace("312", "399"))
+    workspace = open_workspace(root, flags={"test": {"python": sys.executable}})
+    found = installed.prepare(workspace, "cpu", root / "dist", dry_run=True)
+    assert [wheel.filename for wheel in found.wheels] == [running]
