@@ -1,7 +1,7 @@
 """What tells runs of the same tests apart: Python, ROCm, GPU and the like."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from rocm_ci.errors import ExitCode
@@ -29,21 +29,32 @@ def configuration(run: Run) -> str:
 
 
 def _partition(run: Run) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", str(run.header.settings.get("partition")))
+    match = re.fullmatch(
+        r"([1-9]\d{0,4})/([1-9]\d{0,4})", str(run.header.settings.get("partition"))
+    )
     return (int(match[1]), int(match[2])) if match else (1, 1)
 
 
 def missing_partitions(runs: Sequence[Run]) -> Iterator[Problem]:
-    """The cases of a job that left no run are in no record, so only its number can tell."""
-    present = set(map(_partition, runs))
-    for count in sorted({count for _, count in present}):
-        if absent := [f"{n}/{count}" for n in range(1, count + 1) if (n, count) not in present]:
-            yield Problem(
-                "missing-partition",
-                f"there is no run of partition {', '.join(absent)}",
-                ExitCode.FAILED,
-                "Look at that job, and add its run folder.",
-            )
+    """The cases of a job that left no run are in no record, so only its number can tell.
+
+    The partitions of one job may have run on unlike machines, so configurations are only counted.
+    """
+    ran: dict[tuple[int, int], set[str]] = defaultdict(set)
+    for run in runs:
+        ran[_partition(run)].add(configuration(run))
+    for count in sorted({count for _, count in ran}):
+        parts = [ran[number, count] for number in range(1, count + 1)]
+        fullest = max(parts, key=len)
+        for number, part in enumerate(parts, 1):
+            if len(part) < len(fullest):
+                where = " or ".join(sorted(fullest - part))
+                yield Problem(
+                    "missing-partition",
+                    f"there is no run of partition {number}/{count} on {where}",
+                    ExitCode.FAILED,
+                    "Look at that job, and add its run folder.",
+                )
 
 
 def job_labels(runs: Sequence[Run], *, alone: bool) -> list[str]:

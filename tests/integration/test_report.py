@@ -171,3 +171,13 @@ def test_a_runs_junit_file_does_not_have_that_run_for_a_base(tmp_path):
     run = make_run(tmp_path / "run", case("T.a", "failed"))
     summarise(run.folder, junit=run.folder / "junit.xml")
     rocm_ci("report", "run/junit.xml", "--against=run", "--only-new", cwd=tmp_path, expect=2)
+
+
+def test_a_partition_that_is_missing_from_one_place_of_a_matrix(tmp_path):
+    for number, gpu in ((1, "gfx942"), (2, "gfx942"), (1, "gfx950")):
+        header = {"settings": {"partition": f"{number}/2"}, "machine": Machine(gpus=[gpu])}
+        make_run(tmp_path / f"{gpu}-{number}", case(f"T.t{number}"), **header)
+    [problem] = summarise(tmp_path).problems
+    assert problem.message == "there is no run of partition 2/2 on cpu gfx950"
+    (tmp_path / "gfx942-1" / folder.RECORD).unlink()
+    assert summarise(tmp_path).problems == []
