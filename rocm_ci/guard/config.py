@@ -14,6 +14,7 @@ POOL = "pool.json"
 STREAMS = "streams"
 #: Among a Bazel test's undeclared outputs: the copy of the guard's folder.
 OUTPUTS = "rocm_ci"
+_ANNOUNCEMENT_SECONDS = 300
 #: Beside the config's own file: the path of the spool, for a config that must not hold it.
 SPOOL_POINTER = "spool"
 
@@ -119,7 +120,9 @@ def spooled_pool(spool: str, target: str) -> Pool | None:
     pool = Pool(**_read(os.path.join(spool, POOL)))
     if not pool.announces:
         return pool
-    word = announcement(spool, target)
-    while not os.path.exists(word) and os.path.exists(os.path.join(spool, POOL)):
+    word, deadline = announcement(spool, target), time.monotonic() + _ANNOUNCEMENT_SECONDS
+    while not os.path.exists(word):
+        if time.monotonic() > deadline:
+            raise SystemExit(f"rocm_ci: the driver never said how many GPUs {target} needs")
         time.sleep(0.02)
     return replace(pool, multi=[Rule()]) if os.path.getsize(word) else pool

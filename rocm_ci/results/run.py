@@ -1,5 +1,6 @@
 """A run: its record folded into one verdict per case, and the counts and exit code that follow."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -148,10 +149,10 @@ class Run:
         problems = list(self._problems)
         if self.end is None or self.end.interrupted:
             how = "was interrupted" if self.end else "was killed, or is still going"
-            remedy = f"Finish it with `rocm_ci test --resume {self.folder}`."
+            remedy = f"Finish it with `rocm_ci test --resume {shlex.quote(str(self.folder))}`."
             problems.append(Problem("unfinished", f"the run {how}", ExitCode.INTERRUPTED, remedy))
         elif not any(p.exit_code for p in problems) and next(self.cases(), None) is None:
-            remedy = "Check the targets, filters and tags."
+            remedy = "Check the targets, filters, tags and partition."
             problems.append(Problem("empty", "no test case was selected", ExitCode.USAGE, remedy))
         return problems
 
