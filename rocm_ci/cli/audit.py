@@ -71,9 +71,11 @@ def command(
 
 
 def _wheel_files(paths: tuple[Path, ...]) -> list[Path]:
+    from rocm_ci.wheels.wheelset import wheel_files
+
     files: dict[str, Path] = {}
     for path in paths:
-        found = sorted(path.glob("*.whl")) if path.is_dir() else [path]
+        found = wheel_files(path) if path.is_dir() else [path]
         if not found:
             raise UsageError(f"{path} holds no wheel", "Build some with `rocm_ci build`.")
         for file in found:

@@ -40,7 +40,7 @@ def main() -> int:
     parser.add_argument("--checkout", type=Path, help="take the test from here, not from ./test")
     options = parser.parse_args()
     plan = json.loads((HERE / "replay.json").read_text(encoding="utf-8"))
-    wheels = sorted(options.wheels.absolute().glob("*.whl"))
+    wheels = sorted(options.wheels.absolute().glob("[!.]*.whl"))
     if plan["wheels"] and not wheels:
         print(f"Testing what is installed, not {', '.join(plan['wheels'])}; see --wheels.")
     missing = [name for name in plan["imports"] if not importlib.util.find_spec(name)]
