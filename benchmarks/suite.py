@@ -184,10 +184,14 @@ class Contest:
         mine, theirs = self.verdicts[ours], self.verdicts[peer]
         aborting = self.aborting if ours == "ours-aborts" else set()
         assert all(mine[key] == "crashed" for key in aborting)
-        differing = [k for k in {*mine, *theirs} - aborting if mine.get(k) != theirs.get(k)]
+        # It deselects a crashed case by prefix, and so drops those whose names go on from there.
+        lost = mine.keys() - theirs.keys() - aborting if peer == "abort-retry" else set()
+        compared = {*mine, *theirs} - aborting - lost
+        differing = [key for key in compared if mine.get(key) != theirs.get(key)]
         for key in sorted(differing)[:20]:
             print(f"{key}: {ours} {mine.get(key)}, {peer} {theirs.get(key)}", file=sys.stderr)
-        return f"{len(differing)} differ" if differing else f"{len(mine) - len(aborting):,} equal"
+        equal = f"{len(compared):,} equal" + f"; the peer lost {len(lost)}" * bool(lost)
+        return f"{len(differing)} differ" if differing else equal
 
 
 def main() -> None:
