@@ -61,14 +61,16 @@ def collect(root: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shards", type=int, nargs="+", default=[1000, 10_000])
+    parser.add_argument("--keep", type=Path, help="Leave the run and its history in this folder.")
     parser.add_argument("--collect", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.collect:
         return collect(args.collect)
     rows = []
     for shards in args.shards:
-        with tempfile.TemporaryDirectory() as root:
-            write_streams(Path(root), shards)
+        with tempfile.TemporaryDirectory() as scratch:
+            root = args.keep or Path(scratch)
+            write_streams(root, shards)
             run = timed([sys.executable, __file__, "--collect", root])
         cases = shards * CASES_PER_SHARD
         assert run.output.strip() == str(cases), run.output
