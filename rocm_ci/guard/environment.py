@@ -11,16 +11,7 @@ from .config import Config
 _RELEVANT = re.compile(
     r"(JAX|XLA|TF|HIP|HSA|AMD|NCCL|RCCL|MIOPEN|ROCBLAS|HIPBLASLT|ROCM(?!_CI))_\w+"
     r"|PYTHON(WARNINGS|HASHSEED)|[A-Z]+SAN_OPTIONS|LD_(PRELOAD|LIBRARY_PATH)|TESTBRIDGE_TEST_ONLY"
-    r"|GLIBC_TUNABLES"
 )
-_DEFAULTS = {
-    # With a random seed, cases made from a set would differ between a target's processes.
-    "PYTHONHASHSEED": "0",
-    # XLA's compiler makes malloc merge its fastbins over and over. The heap checks stay on.
-    "GLIBC_TUNABLES": "glibc.malloc.mxfast=0",
-    # Idle BLAS threads would spin on the cores of the other slots.
-    "OPENBLAS_THREAD_TIMEOUT": "4",
-}
 _DEVICE_FILTERS = (
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
@@ -50,7 +41,8 @@ def handed_gpus(backend: str, inherited: Mapping[str, str], count: int) -> list[
 
 
 def for_test(config: Config, inherited: Mapping[str, str], gpus: Sequence[str]) -> dict[str, str]:
-    env = {**_DEFAULTS, **config.default_env, **inherited, **config.env}
+    # With a random hash seed, cases made from a set would differ between a target's processes.
+    env = {"PYTHONHASHSEED": "0", **config.default_env, **inherited, **config.env}
     if gpus:
         # The filters apply one after the other, so all but one have to go.
         for name in _DEVICE_FILTERS:
