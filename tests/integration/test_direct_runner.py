@@ -1,5 +1,6 @@
 """What is particular to the direct runner: files and folders, wheels, and the compile cache."""
 
+import importlib.util
 import os
 import re
 import sys
@@ -76,11 +77,11 @@ def test_an_existing_sitecustomize_still_runs(project):
 
 
 def test_verdicts_on_an_outside_suite_equal_those_of_a_plain_run(project):
-    import optax
-
+    # Importing it would import jax, which changes the environment of later tests.
+    optax = Path(importlib.util.find_spec("optax").origin).parent
     for name in ("schedules/_schedule_test.py", "losses/_smoothing_test.py"):
         file = project.root / Path(name).name
-        file.write_bytes((Path(optax.__file__).parent / name).read_bytes())
+        file.write_bytes((optax / name).read_bytes())
         verdicts = project.test(file, "--python", sys.executable).verdicts
         assert verdicts == plain_verdicts(file)
         assert "passed" in verdicts.values()
