@@ -62,7 +62,7 @@ def examine(launch: Launch, stall: str) -> Finding | None:
 
 def _ended_well(launch: Launch, status: int) -> bool:
     """Whether the exit code only restates the verdicts. Python's is 5 when no case really ran."""
-    if status <= 0 or not launch.farewell:
+    if not status or signal_name(status) or not launch.farewell:
         return status == 0
     return "failed" in launch.verdicts or (status in (1, 5) and launch.verdicts <= {"skipped"})
 

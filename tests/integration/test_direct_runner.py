@@ -231,3 +231,14 @@ def test_a_reader_that_leaves_does_not_change_the_outcome(project):
         driver.stdout.close()
         assert driver.wait() == 0
     assert (project.root / "run/junit.xml").exists()
+
+
+def test_a_failure_does_not_hide_a_crash_at_exit_behind_a_shell(project):
+    # C's exit handlers run after Python's, so the probe has reported a normal exit by then.
+    late_abort = "libc = ctypes.CDLL(None); libc.on_exit(libc.abort, None)\n"
+    wrapper = project.root / "python"
+    wrapper.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    wrapper.chmod(0o755)
+    outcome = project.test(project.suite(late_abort + FAILS), "--python", wrapper, expect=3)
+    assert outcome.verdicts == {"B.test_b": "failed", "<exit>": "crashed"}
+    assert outcome.cases["<exit>"].signal == "SIGABRT"
