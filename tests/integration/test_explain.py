@@ -126,7 +126,11 @@ def test_an_empty_log_is_unknown(tmp_path):
     assert shown.split()[:2] == ["kind:", "unknown"]
 
 
-@pytest.mark.parametrize("content", [None, b"plain", gzip.compress(FAULT.encode())[:-12]])
+@pytest.mark.parametrize(
+    "content",
+    [None, b"plain", gzip.compress(FAULT.encode())[:-12]],
+    ids=["missing", "not-gzip", "cut-off"],  # gzip's bytes hold the time, and workers compare ids.
+)
 def test_a_log_that_cannot_be_read_is_a_usage_error(tmp_path, content):
     if content:
         (tmp_path / "a.gz").write_bytes(content)
