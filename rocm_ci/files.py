@@ -5,9 +5,11 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from rocm_ci.errors import UsageError
 
 
 def cache_dir(*parts: str) -> Path:
@@ -19,6 +21,15 @@ def cache_dir(*parts: str) -> Path:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_replaceable(path: Path) -> None:
+    """For a file that the user names: `atomic_write` would put it in place of `/dev/stdout`."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise UsageError(
+            f"{path} is a link, a folder, a pipe or a device, and the output would take its place",
+            "Name a plain file. --json prints the results.",
+        )
 
 
 @contextlib.contextmanager
@@ -55,11 +66,15 @@ def prune(cache: Path, marker: str, *, keep: int, idle_seconds: float) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Holds a lock between processes, waiting for it if need be. It dies with its holder."""
     import fcntl
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ci import files
-from rocm_ci.bench import git
+from rocm_ci import files, git
+from rocm_ci.bench import checkouts
 from rocm_ci.bench.catalogue import maxtext_facts
 from rocm_ci.config.bench import Workload
 from rocm_ci.errors import UsageError, did_you_mean
@@ -45,7 +45,7 @@ def origin_of(setting: str, root: Path, *, dry_run: bool) -> Origin:
     if version := _VERSION.fullmatch(setting):
         return Origin(version[1])
     if "://" in setting:
-        return Origin(checkout=git.fetched(setting, dry_run=dry_run))
+        return Origin(checkout=checkouts.fetched(setting, dry_run=dry_run))
     for folder in (Path(setting).expanduser(), root / setting):
         origin = Origin(checkout=folder.resolve())
         if origin.import_root and _entry(origin.import_root):
@@ -63,7 +63,7 @@ def describe_checkout(folder: Path) -> str:
         return f"from {folder}"
     if not source.dirty:
         return source.commit[:12]
-    changes = git.git("--no-optional-locks", "diff", "HEAD", cwd=folder)
+    changes = git.run("--no-optional-locks", "diff", "HEAD", cwd=folder)
     return f"{source.commit[:12]}+{hashlib.sha256(changes.encode()).hexdigest()[:8]}"
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rocm_ci import console, files, process
-from rocm_ci.bench import git
+from rocm_ci import console, files, git, process
+from rocm_ci.bench import checkouts
 from rocm_ci.bench.catalogue import maxtext_facts
 from rocm_ci.errors import BuildError, UsageError
 from rocm_ci.results import provenance
@@ -29,7 +29,7 @@ def commit_of(workspace: Workspace, revision: str) -> str:
     try:
         workspace.require_bazel()
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        commit = git.git(*verify, cwd=workspace.root)
+        commit = git.run(*verify, cwd=workspace.root)
     except UsageError:
         raise UsageError(
             f"{revision} is neither a folder of wheels nor a git revision of a workspace",
@@ -46,21 +46,21 @@ def build_revision(
 ) -> list[Wheel]:
     """Uses the settings of the user's workspace, so that only the sources differ."""
     top, prefix = (
-        git.git("rev-parse", option, cwd=workspace.root)
+        git.run("rev-parse", option, cwd=workspace.root)
         for option in ("--show-toplevel", "--show-prefix")
     )
     folder = home_of(workspace) / role
     copy = _copy(workspace, folder / prefix, for_maxtext)
     console.say(f"Building the {role}, {commit[:12]}, in {copy.root}", "bold")
     if dry_run:
-        for arguments in git.checkout_commands(top, commit, folder):
+        for arguments in checkouts.checkout_commands(top, commit, folder):
             console.say(f"$ {console.command_line(['git', *arguments])}")
         how = copy.settings.build
         argv = ["rocm_ci", "build", *how.artifacts, f"--workspace={copy.root}"]
         argv += [f"--python-version={version}" for version in how.python_versions]
         console.say(f"$ {console.command_line([*argv, f'--disk-cache={how.disk_cache}'])}")
         return []
-    git.check_out(top, commit, folder)
+    checkouts.check_out(top, commit, folder)
     if not (copy.root / "build/build.py").is_file():
         raise BuildError(f"the {role}, {commit[:12]}, has no build/build.py", "Name a later one.")
     plan = plan_build(copy, (), dry_run=False)

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from rocm_ci.errors import ExitCode, UsageError
-from rocm_ci.files import atomic_write
+from rocm_ci.errors import ExitCode
+from rocm_ci.files import atomic_write, require_replaceable
 from rocm_ci.report.changes import Changes
 from rocm_ci.report.run_page import RunPage
 from rocm_ci.report.summary import Summary
@@ -27,11 +27,7 @@ def merge(
 ) -> Summary:
     """An error leaves the files that were there before."""
     for path in filter(None, outputs):
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            raise UsageError(
-                f"{path} is a link, a pipe or a device, and a report would take its place",
-                "Name a plain file. --json prints the results.",
-            )
+        require_replaceable(path)
     if changes:
         changes.start(inputs)
     summary = Summary()

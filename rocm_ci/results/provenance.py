@@ -3,11 +3,10 @@
 import os
 import platform
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from rocm_ci import process
+from rocm_ci import git
 from rocm_ci.redact import is_secret_name, redact
 from rocm_ci.results.record import Machine, Source
 
@@ -21,14 +20,7 @@ _CI_VARIABLE = re.compile(
 
 def source(root: Path) -> Source:
     """Empty outside a git checkout."""
-    if not shutil.which("git"):
-        return Source()
-    status = process.run(
-        ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"], cwd=root
-    )
-    branch = dict(re.findall(r"^# branch\.(oid|head) ([^(\s]\S*)", status.stdout, re.MULTILINE))
-    dirty = any(not line.startswith("#") for line in status.stdout.splitlines())
-    return Source(branch.get("oid", ""), branch.get("head", ""), dirty)
+    return Source(*git.status(root))
 
 
 def machine(rocm: str, gpus: list[str]) -> Machine:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ci import console
+from rocm_ci import console, git
 from rocm_ci.bazel.client import Bazel
 from rocm_ci.errors import UsageError
 from rocm_ci.rocm.gpus import present_targets
@@ -26,7 +26,7 @@ from rocm_ci.wheels import runpath, sanitizer
 from rocm_ci.wheels.audit import require_gfx_targets
 from rocm_ci.wheels.last_build import Configuration
 from rocm_ci.wheels.tree import BUILD_PY, Tree, defined_configs, read_tree
-from rocm_ci.wheels.versioning import Versioning, head, versioning
+from rocm_ci.wheels.versioning import Versioning, versioning
 from rocm_ci.workspace import STATE, Workspace
 
 CONFIGURE_RC = ".jax_configure.bazelrc"
@@ -148,7 +148,7 @@ def _xla(workspace: Workspace) -> str:
             f"{folder} is not a checkout of XLA",
             "Clone XLA there or name a checkout with --xla: rocm_ci fetches none itself.",
         )
-    if settings.xla_commit and not (commit := head(folder)[0]).startswith(settings.xla_commit):
+    if settings.xla_commit and not (commit := git.head(folder)[0]).startswith(settings.xla_commit):
         raise UsageError(
             f"{folder} is at {commit or 'no commit'}, not at {settings.xla_commit}",
             "Check that commit out there, and name it by its hash.",
@@ -241,7 +241,7 @@ def _as_programs(
         "out": step.made,
         "cpu": platform.machine(),
         "rocm_major": rocm.version.partition(".")[0] if rocm and rocm.version else "7",
-        "commit": head(workspace.root)[0],
+        "commit": git.head(workspace.root)[0],
         "xla": choices.xla,
     }
     arguments = [text.format(**values) for text in workspace.settings.build.tree.run_arguments]

@@ -1,8 +1,6 @@
 """The record of a workspace's last build, which tells `test` its wheels and configuration."""
 
 import contextlib
-import fcntl
-from collections.abc import Iterator
 
 import msgspec
 
@@ -62,14 +60,7 @@ def write_last_build(workspace: Workspace, record: LastBuild) -> None:
     files.write_if_changed(workspace.make_state() / _RECORD, content)
 
 
-@contextlib.contextmanager
-def build_lock(workspace: Workspace) -> Iterator[None]:
+def build_lock(workspace: Workspace) -> contextlib.AbstractContextManager[None]:
     """Held while a build runs, and while a test run picks its wheels."""
-    path = workspace.make_state() / _LOCK
-    with path.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            console.say("Waiting for another rocm_ci command in this workspace.")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    waiting = "Waiting for another rocm_ci command in this workspace."
+    return files.locked(workspace.make_state() / _LOCK, lambda: console.say(waiting))

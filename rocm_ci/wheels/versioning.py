@@ -1,13 +1,12 @@
 """Release, nightly, custom and snapshot versions, as JAX's build defines them."""
 
-import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from rocm_ci import console, process
+from rocm_ci import console, git
 from rocm_ci.config.build import BuildSettings
 from rocm_ci.errors import UsageError
 
@@ -22,15 +21,6 @@ class Versioning:
     commit: str
 
 
-def head(root: Path) -> tuple[str, str]:
-    """The commit that is checked out and its date; both empty outside git."""
-    if not shutil.which("git"):
-        return "", ""
-    shown = process.run(["git", "log", "-1", "--no-show-signature", "--format=%H %as"], cwd=root)
-    commit, _, date = shown.stdout.strip().partition(" ")
-    return commit, date.replace("-", "")
-
-
 def versioning(settings: BuildSettings, root: Path) -> Versioning:
     custom = settings.version_suffix
     aliases = {"default": "custom", "auto": "custom" if custom else "snapshot"}
@@ -38,7 +28,7 @@ def versioning(settings: BuildSettings, root: Path) -> Versioning:
     if custom and kind in ("snapshot", "nightly"):
         console.warn(f"a {kind} version takes no suffix, so {custom} is left out")
         custom = ""
-    commit, date = ("", "") if kind == "snapshot" else head(root)
+    commit, date = ("", "") if kind == "snapshot" else git.head(root)
     if kind == "custom" and not commit:
         raise UsageError(
             f"a custom version names the commit, but {root} has none",

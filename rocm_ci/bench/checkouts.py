@@ -1,26 +1,13 @@
-"""The git commands that benchmarks need."""
+"""Checkouts of one commit, which leave their repository alone."""
 
 import re
 import shutil
 from pathlib import Path
 
-from rocm_ci import console, files, process
-from rocm_ci.errors import Error, InfrastructureError, UsageError
+from rocm_ci import console, files, git
+from rocm_ci.errors import InfrastructureError, UsageError
 
-# Inherited from a git hook, these would point our commands at the user's checkout.
-_LOCATION = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-
-
-def git(*arguments: str | Path, cwd: Path | None = None, error: type[Error] = UsageError) -> str:
-    argv = ["env", *(f"--unset={name}" for name in _LOCATION), "git", *arguments]
-    done = process.run(argv, cwd=cwd, env={"GIT_TERMINAL_PROMPT": "0"})
-    if done.code:
-        raise error(
-            f"{console.command_line(['git', *arguments])} failed: {done.stderr.strip()}",
-            "Check the repository and the revision.",
-        )
-    return done.stdout.strip()
 
 
 def checkout_commands(repository: str, commit: str, folder: Path) -> list[list[str]]:
@@ -35,7 +22,7 @@ def checkout_commands(repository: str, commit: str, folder: Path) -> list[list[s
 
 def check_out(repository: str, commit: str, folder: Path) -> None:
     for arguments in checkout_commands(repository, commit, folder):
-        git(*arguments, error=InfrastructureError)
+        git.run(*arguments, error=InfrastructureError)
 
 
 def fetched(address: str, *, dry_run: bool) -> Path:
@@ -64,7 +51,7 @@ def _split(address: str) -> tuple[str, str]:
 
 
 def _look_up(url: str, revision: str) -> str:
-    listed = git("ls-remote", url, revision, f"{revision}^{{}}", error=InfrastructureError)
+    listed = git.run("ls-remote", url, revision, f"{revision}^{{}}", error=InfrastructureError)
     refs = {ref: commit for commit, ref in map(str.split, listed.splitlines())}
     tag = f"refs/tags/{revision}"
     for ref in (revision, f"{tag}^{{}}", tag, f"refs/heads/{revision}"):
