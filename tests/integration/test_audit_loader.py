@@ -1,10 +1,13 @@
 """The real dynamic loader agrees with the audit, before and after --fix."""
 
+import os
+
 import pytest
 
 from rocm_ci.rocm.installs import find_install
 from rocm_ci.wheels.audit import audit
 from rocm_ci.wheels.audit.repair import repair
+from tests.support.cli import rocm_ci
 from tests.support.libraries import (
     BLAS,
     HIP,
@@ -125,3 +128,14 @@ def test_working_entries_are_never_dropped(tmp_path):
     assert list(report.wheels[0].libraries[0].runpath) == kept
     assert [finding.code for finding in report.findings] == ["build-path-leak"]
     assert install_and_load(done.output, tmp_path, "p/top.so") == ""
+
+
+def test_an_entry_that_is_not_utf8_keeps_its_bytes(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    (folder / "libhere.so").write_bytes(stand_in("libhere.so"))
+    members = {"p/top.so": library(needs=("libhere.so",), runpath=f"/tmp/gone:{folder}")}
+    wheel = make_wheel(tmp_path / "dist", members)
+    document = rocm_ci("audit", wheel, "--fix", "--out", "fixed", "--json", cwd=tmp_path).json
+    assert document["wheels"][0]["libraries"][0]["runpath"] == [rf"{tmp_path}/caf\xe9"]
+    assert install_and_load(tmp_path / "fixed" / wheel.name, tmp_path, "p/top.so") == ""

@@ -9,7 +9,7 @@ from rocm_ci.rocm.installs import Install
 from rocm_ci.wheels.audit.archive import open_archive
 from rocm_ci.wheels.audit.checks import check
 from rocm_ci.wheels.audit.contents import Contents, read_contents
-from rocm_ci.wheels.audit.report import LibrarySummary, Report, WheelSummary
+from rocm_ci.wheels.audit.report import LibrarySummary, Report, WheelSummary, legible
 
 _GFX_TARGET = re.compile(r"(gfx(\d{1,2}[0-9a-f]{2}|[\d-]+-generic)|amdgcnspirv)(:[a-z]+[+-])*")
 
@@ -43,7 +43,12 @@ def make_report(
     summaries = []
     for path, wheel in wheels.items():
         libraries = [
-            LibrarySummary(lib.member, lib.linkage.needed, lib.linkage.search_path, lib.gfx_targets)
+            LibrarySummary(
+                lib.member,
+                tuple(map(legible, lib.linkage.needed)),
+                tuple(map(legible, lib.linkage.search_path)),
+                lib.gfx_targets,
+            )
             for lib in wheel.libraries
         ]
         targets = sorted({target for library in libraries for target in library.gfx_targets})

@@ -9,7 +9,7 @@ from rocm_ci.wheels import runpath
 from rocm_ci.wheels.audit import loader, manylinux, names, offload, pairing
 from rocm_ci.wheels.audit.contents import Contents, Library
 from rocm_ci.wheels.audit.leaks import leaks
-from rocm_ci.wheels.audit.report import Finding, Severity, abridged
+from rocm_ci.wheels.audit.report import Finding, Severity, abridged, legible
 
 #: A code, a severity, a member and a message.
 _Problems = Iterator[tuple[str, Severity, str, str]]
@@ -20,7 +20,7 @@ def check(
     wheels: Sequence[Contents], install: Install | None, gfx_targets: Sequence[str]
 ) -> list[Finding]:
     findings = [
-        Finding(*problem, wheel=wheel.filename)
+        Finding(code, severity, file, legible(message), wheel.filename)
         for wheel in wheels
         for problems in (
             _integrity(wheel),
@@ -31,13 +31,13 @@ def check(
             _underlinking(wheel),
             _device_code(wheel, gfx_targets),
         )
-        for problem in problems
+        for code, severity, file, message in problems
     ]
     packages = [_package(wheel) for wheel in wheels]
     for plugin, reason in pairing.mismatches(packages):
         file = next(w.filename for w, p in zip(wheels, packages, strict=True) if p is plugin)
         message = f"{reason}. Take both wheels from one build."
-        findings.append(Finding("plugin-mismatch", "error", file, message, file))
+        findings.append(Finding("plugin-mismatch", "error", file, legible(message), file))
     return findings
 
 

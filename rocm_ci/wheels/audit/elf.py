@@ -4,6 +4,7 @@ Sections are found by type. pyelftools finds them by name, and the names lie in 
 large library, which would have to be decompressed a second time to reach them.
 """
 
+import os
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ class MalformedError(Exception):
 
 @dataclass(frozen=True)
 class Linkage:
+    """Its strings are decoded as file names are, so any bytes survive a repair."""
+
     needed: tuple[str, ...] = ()
     #: The entries of RUNPATH or, if there is none, of RPATH.
     search_path: tuple[str, ...] = ()
@@ -99,7 +102,7 @@ def _read_linkage(read: Read) -> Linkage:
 
     def string(start: int) -> str:
         end = strings.index(0, start, start + _MAX_STRING)
-        return strings[start:end].decode(errors="backslashreplace")
+        return os.fsdecode(strings[start:end])
 
     tags: dict[int, list[int]] = {}
     for tag, value in struct.iter_unpack("<qQ", table(_SHT_DYNAMIC)):

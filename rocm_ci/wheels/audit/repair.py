@@ -15,7 +15,7 @@ from rocm_ci.rocm.installs import Install
 from rocm_ci.wheels.audit import make_report, plan, require_gfx_targets, splice
 from rocm_ci.wheels.audit.archive import Archive, open_archive
 from rocm_ci.wheels.audit.contents import Contents, Library, read_contents
-from rocm_ci.wheels.audit.report import Finding, Report
+from rocm_ci.wheels.audit.report import Finding, Report, legible
 from rocm_ci.wheels.audit.rewrite import rewrite
 
 
@@ -67,7 +67,9 @@ def repair(
         before, after = (make_report({path: w}, install, ()) for w in (wheel, results[output]))
         left = {(finding.code, finding.file) for finding in after.findings}
         mended = [found for found in before.findings if (found.code, found.file) not in left]
-        commands = [["patchelf", *_patchelf_options(new), new.member] for new in changed]
+        commands = [
+            ["patchelf", *map(legible, _patchelf_options(new)), new.member] for new in changed
+        ]
         repairs.append(Repair(path, output, mended, commands))
     return repairs, make_report(results, install, gfx_targets)
 

@@ -1,5 +1,6 @@
 """What an audit returns, and how it is printed."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,11 @@ def print_report(report: Report, write: Callable[[str, console.Style], None] = c
     errors = len(report.errors)
     warnings = console.plural(len(report.findings) - errors, "warning")
     write(f"{console.plural(errors, 'error')}, {warnings}", "red" if errors else "green")
+
+
+def legible(text: str) -> str:
+    """Text from a library as valid Unicode, which JSON needs. Other bytes are spelled out."""
+    return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def abridged(items: Sequence[str], limit: int = 3) -> str:
