@@ -44,6 +44,9 @@ class Member:
         self.phase: Sequence[str] = ("", "", "")
         self.batches_taken = 0
         self.waiting = self.done = False
+        #: Whether Python's exit handlers ran, and the exit status if its parent has told it.
+        self.left = False
+        self.status = 0
         self.replies = os.open(os.path.join(scratch, f"reply.{pid}"), os.O_RDWR)
         self._stderr = -1
         with contextlib.suppress(OSError):
@@ -94,6 +97,8 @@ class Launch:
         self.worker_lost_at = 0.0
         self.env = environment.relevant(env)
         self.own_xml = os.path.join(scratch, "test.xml")
+        #: GoogleTest and its like make this file when they start, and remove it when they end.
+        self.premature = os.path.join(scratch, "premature")
         self.log = Log(log)
         os.makedirs(temporary := os.path.join(scratch, "tmp"))
         with open(os.path.join(scratch, "probe.json"), "w", encoding="utf-8") as file:
@@ -102,6 +107,7 @@ class Launch:
             wire.PROBE_VARIABLE: scratch,
             "TEST_TMPDIR": temporary,
             "XML_OUTPUT_FILE": self.own_xml,
+            "TEST_PREMATURE_EXIT_FILE": self.premature,
         }
         self.child = Child(argv, {**env, **own}, scratch)
 
@@ -141,7 +147,7 @@ class Launch:
                 self.log.add(item)
             else:
                 pid, (kind, *arguments) = item
-                if kind not in ("hello", "exit"):
+                if kind not in ("hello", "exit", "reaped"):
                     self.last_event = time.monotonic()
                 getattr(self, f"_on_{kind}")(pid, *arguments)
 
@@ -174,6 +180,12 @@ class Launch:
     def _on_exit(self, pid: int, *farewell: str) -> None:
         if pid == self.main:
             self.farewell = farewell
+        if pid in self.members:
+            self.members[pid].left = True
+
+    def _on_reaped(self, _: int, pid: int, status: int) -> None:
+        if pid in self.members:
+            self.members[pid].status = status
 
     def _on_plan(self, pid: int, plan: list[list[str]], file: str, args: list[str]) -> None:
         self.members[pid] = Member(pid, self._scratch, [name for name, _, _ in plan])

@@ -84,9 +84,9 @@ class Ledger:
         self.emit(
             "listed",
             digest=digest,
-            total=len(set(listed) - {PROGRAM}),
             known=self.known.used(listed),
             select=named.used(listed),
+            deselect=Matcher(self._config.deselect, names).used(listed),
         )
 
     def known_skip(self, name: str) -> str:

@@ -45,13 +45,17 @@ def examine(launch: Launch, stall: str) -> Finding | None:
         return None
     if not victim or victim.done:
         victim = next((member for member in busiest if not member.done), None)
-    if not stall and not victim and launch.members and _ended_well(launch, status):
+    # A worker that died on its way out. If the test is content with that, it ended it on purpose.
+    worker = victim or next((m for m in busiest if status and not stall and _died(m)), None)
+    if not stall and not worker and launch.members and _ended_well(launch, status):
         return None
 
-    output = (victim.diverted_stderr() if victim else b"") + launch.log.cut(important=True)
+    output = (worker.diverted_stderr() if worker else b"") + launch.log.cut(important=True)
     result = Result("<exit>", "crashed", output=output.decode(errors="replace"), outside=True)
     result.launch, result.started = launch.name, launch.wall_time(launch.last_event)
-    _describe(result, launch, status, stall, worker=bool(victim and victim.pid != launch.main))
+    _describe(
+        result, launch, status, stall, worker if worker and worker.pid != launch.main else None
+    )
     if victim:
         finding = _locate(result, launch, victim)
     else:
@@ -60,21 +64,29 @@ def examine(launch: Launch, stall: str) -> Finding | None:
     return finding
 
 
+def _died(worker: Member) -> bool:
+    return bool(worker.status) and not (worker.left and worker.status in (1, 5))
+
+
 def _ended_well(launch: Launch, status: int) -> bool:
     """Whether the exit code only restates the verdicts. Python's is 5 when no case really ran."""
     if not status or signal_name(status) or not launch.farewell:
         return status == 0
-    return "failed" in launch.verdicts or (status in (1, 5) and launch.verdicts <= {"skipped"})
+    return "failed" in launch.verdicts or (
+        status in (1, 5) and launch.verdicts <= {"skipped", "not-run"}
+    )
 
 
-def _describe(result: Result, launch: Launch, status: int, stall: str, worker: bool) -> None:
+def _describe(
+    result: Result, launch: Launch, status: int, stall: str, worker: Member | None
+) -> None:
     result.fault = "crash"
     if stall:
         result.verdict, result.fault, result.message = "timeout", "hang", stall
     elif worker:
-        # Only its parent gets a worker's status; its last words name the signal.
+        # Until its parent has its status, only its last words name the signal.
         fatal = _FATAL.search(result.output)
-        result.signal = _SIGNALS[fatal[1]] if fatal else ""
+        result.signal = signal_name(worker.status) or (_SIGNALS[fatal[1]] if fatal else "")
         result.message = f"a worker process died{result.signal and ' by '}{result.signal}"
     elif name := signal_name(status):
         result.signal, result.message = name, f"the process was killed by {name}"
@@ -109,6 +121,7 @@ def _without_cases(result: Result, launch: Launch, status: int) -> Result:
     result.name = "<import>" if python else PROGRAM
     # absltest empties its XML file when it starts, and fills it when it ends.
     cut_short = os.path.exists(launch.own_xml) and not os.path.getsize(launch.own_xml)
+    cut_short |= os.path.exists(launch.premature)
     if result.fault != "crash" or result.signal or (python and not file) or cut_short:
         return result
     result.fault = ""

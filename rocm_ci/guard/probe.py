@@ -51,6 +51,7 @@ class Probe:
         self.pipe = _open_high(os.path.join(scratch, "out"), os.O_WRONLY)
         self._pid = getpid()
         self._lock = threading.RLock()
+        self.claimed = False
 
     @property
     def forked(self) -> bool:
@@ -64,6 +65,7 @@ class Probe:
 
     def claim(self) -> None:
         """Makes this the process that runs the cases; those that the cases start are not."""
+        self.claimed = True
         os.environ.pop(wire.PROBE_VARIABLE, None)
         path = os.path.join(self._scratch, f"reply.{self._pid}")
         os.mkfifo(path, 0o600)
@@ -87,6 +89,21 @@ class Probe:
             self.send("exit", text(sys.argv[0]), "", headline(error) if error else "")
 
 
+def _report_children(probe: Probe) -> None:
+    """Only its parent learns how a worker of a multiprocess test ended."""
+    import subprocess
+
+    popen: Any = subprocess.Popen
+    handle = popen._handle_exitstatus
+
+    def handle_and_report(self: Any, *args: Any, **options: Any) -> None:
+        handle(self, *args, **options)
+        if self.returncode and not probe.claimed:
+            probe.send("reaped", self.pid, self.returncode)
+
+    popen._handle_exitstatus = handle_and_report
+
+
 def install() -> None:
     scratch = os.environ.get(wire.PROBE_VARIABLE)
     probe = Probe(scratch) if scratch else None
@@ -105,5 +122,6 @@ def install() -> None:
     for name in ("TEST_TOTAL_SHARDS", "TEST_SHARD_INDEX", "XML_OUTPUT_FILE"):
         os.environ.pop(name, None)
     probe_unittest.install(probe)
+    _report_children(probe)
     atexit.register(probe.report_exit)
     probe.send("hello")

@@ -45,6 +45,8 @@ class _Witness:
 
 def _judge(test: Any, told: list[tuple[str, Any]]) -> dict[str, Any]:
     """One verdict from all that unittest said about a case and its subtests."""
+    if obstacle := getattr(type(test), "_rocm_ci_cannot_run", ""):
+        return {"verdict": "not-run", "message": obstacle}
     failures = [
         args[-2:]
         for name, args in told
@@ -86,6 +88,7 @@ def _names(tests: list[Any]) -> Iterator[str]:
     for test in tests:
         method = getattr(test, "_testMethodName", "runTest")
         name = text(f"{type(test).__name__}.{test.id() if method == 'runTest' else method}")
+        name = name.removeprefix(".")  # A plain function has no class.
         seen[name] = seen.get(name, 0) + 1
         yield name if seen[name] == 1 else f"{name}#{seen[name]}"
 

@@ -145,6 +145,7 @@ class Supervisor:
             slot=launch.slot.name,
             reason=launch.reason,
             status=launch.child.poll(),
+            cut_off=cut_off,
             file=launch.file,
             args=launch.args,
             env=launch.env,

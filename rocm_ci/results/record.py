@@ -125,6 +125,8 @@ class Launch(_Entry):
     reason: str = "first"
     #: Its exit code, or minus the signal that ended it.
     status: int = 0
+    #: Whether it was ended because the run was interrupted.
+    cut_off: bool = False
     #: Its log, relative to the run folder.
     log: str = ""
     #: Whether Bazel served the result from a cache; the times are then those of the first run.

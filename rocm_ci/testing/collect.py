@@ -50,9 +50,9 @@ class _Guard(_Event):
 
 class _Listed(_Event):
     digest: str
-    total: int
     known: list[int]
     select: list[int]
+    deselect: list[int]
 
 
 class _Problem(_Event):
@@ -100,8 +100,6 @@ class Collector:
         self._digests: dict[str, set[str]] = {}
         self._said: set[str] = set()
         self._streak = 0
-        #: The targets that have no case at all, whatever the selection.
-        self.caseless: set[str] = set()
         #: Set by a runner once it watches `stop`; before that it may be waiting for a lock.
         self.running = False
         #: Set when going on would be a waste.
@@ -172,10 +170,8 @@ class Collector:
             return
         digests.add(event.digest)
         cases = msgspec.json.decode((folder / CASES).read_bytes(), type=_Cases)
-        self.rules.note(event.known, event.select, cases.listed)
+        self.rules.note(event.known, event.select, event.deselect, cases.listed)
         self.progress.planned += len(cases.chosen)
-        if not event.total:
-            self.caseless.add(event.target)
         yield Plan(event.target, cases.chosen)
         if len(digests) > 1:
             message = f"the shards of {event.target} do not list the same cases in the same order"

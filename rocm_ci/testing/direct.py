@@ -15,7 +15,7 @@ from rocm_ci import guard, process
 from rocm_ci.errors import ExitCode
 from rocm_ci.guard.child import HOOK
 from rocm_ci.guard.config import Config, Pool
-from rocm_ci.results.record import Case, Problem, Selected, Verdict
+from rocm_ci.results.record import Problem, Selected
 from rocm_ci.testing import spool as spools
 from rocm_ci.testing.collect import Collector, Stream
 from rocm_ci.testing.sources import SourceFile
@@ -49,7 +49,8 @@ class DirectRunner:
     test_args: Sequence[str] = ()
 
     def command(self, file: SourceFile) -> list[str]:
-        loader = [] if file.has_main else [os.path.join(HOOK, "rocm_ci_run_file.py")]
+        flags = file.loader_flags
+        loader = [] if flags is None else [os.path.join(HOOK, "rocm_ci_run_file.py"), *flags]
         return [self.python, *loader, str(self.root / file.target), *self.test_args]
 
     def commands(self) -> list[list[str]]:
@@ -142,14 +143,6 @@ class _Guards:
             message = f"the guard of {target} was cut off, with status {status}\n{said}".strip()
             remedy = "Check the disk and the memory, then finish the run with --resume."
             collector.problem(Problem("guard", message, ExitCode.INFRASTRUCTURE, remedy))
-        elif plain := ended.file.plain_tests:
-            message = f"the direct runner cannot run pytest-style tests: {', '.join(plain[:5])}"
-            if target in collector.caseless:
-                lost = Case(target, "<import>", Verdict.NOT_RUN, message=message, outside=True)
-                collector.recorder.add(lost)
-            else:
-                remedy = "Make them methods of a TestCase, or run them with pytest."
-                collector.problem(Problem("pytest", f"{target}: {message}", ExitCode.OK, remedy))
 
     def stop(self) -> None:
         for each in self._running:

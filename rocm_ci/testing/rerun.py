@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rocm_ci.errors import UsageError
+from rocm_ci.guard.junit import split_name
 from rocm_ci.redact import MASK
 from rocm_ci.results.record import Case, Header, Verdict
 from rocm_ci.results.run import Run
@@ -49,8 +50,36 @@ def _narrow(run: Run, wanted: Callable[[Case], bool]) -> tuple[dict[str, list[st
     return {t: cases for t, cases in only.items() if t not in whole}, list(whole)
 
 
+def _owed_a_teardown(run: Run) -> set[tuple[str, str]]:
+    """The last case of each process that was cut off, unless another of its class comes after it.
+
+    Running it again runs the fixtures and the exit that had yet to follow it.
+    """
+
+    def scope(case: Case) -> tuple[str, str]:
+        return case.target, split_name(case.name)[0]
+
+    cases = [case for case in run.cases() if not case.outside]
+    attempts = [each for case in cases for each in (case, *case.others) if each.launch]
+    attempts.sort(key=lambda case: case.started)
+    last_of_launch = {case.launch: case for case in attempts}
+    last_of_class = {scope(case): case for case in attempts}
+    for case in cases:
+        if case.verdict == Verdict.NOT_RUN:
+            last_of_class.pop(scope(case), None)
+    ended = {name for name, launch in run.launches.items() if not launch.cut_off}
+    return {
+        (case.target, case.name)
+        for case in last_of_class.values()
+        if case is last_of_launch[case.launch] and case.launch not in ended and not case.fault
+    }
+
+
 def unfinished(run: Run) -> Choice:
-    only, whole = _narrow(run, lambda case: case.verdict == Verdict.NOT_RUN)
+    again = _owed_a_teardown(run)
+    only, whole = _narrow(
+        run, lambda case: case.verdict == Verdict.NOT_RUN or (case.target, case.name) in again
+    )
     open_targets = {*only, *whole}
     finished = [target for target in run.targets if target not in open_targets]
     return Choice(run.header.selection, only, finished, from_root=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rocm_ci import console
 from rocm_ci.errors import ExitCode, did_you_mean
 from rocm_ci.guard.config import Config
-from rocm_ci.guard.selection import case_matches
+from rocm_ci.guard.selection import aliases, applies, case_matches
 from rocm_ci.results.record import Problem, Verdict
 from rocm_ci.results.run import WHOLE_TARGET, Run
 from rocm_ci.testing import names
@@ -18,9 +18,17 @@ class RuleUse:
         self._config = config
         self._known: set[int] = set()
         self._select: set[int] = set()
+        self._deselect: set[int] = set()
         self._listed: set[str] = set()
 
-    def note(self, known: Sequence[int], select: Sequence[int], listed: Sequence[str]) -> None:
+    def note(
+        self,
+        known: Sequence[int],
+        select: Sequence[int],
+        deselect: Sequence[int],
+        listed: Sequence[str],
+    ) -> None:
+        self._deselect.update(deselect)
         self._known.update(known)
         self._select.update(select)
         self._listed.update(listed)
@@ -32,6 +40,8 @@ class RuleUse:
         yield from self._unknown_cases(run, resumed)
         if self._config.known and not resumed:
             yield from self._stale_issues(run)
+        if not resumed:
+            yield from self._idle_deselects(run)
 
     def _unknown_cases(self, run: Run, resumed: bool) -> Iterator[Problem]:
         if resumed and self._config.partition[1] > 1:
@@ -45,6 +55,21 @@ class RuleUse:
                 remedy = did_you_mean(rule.case, self._listed) or "A case is named Class.method."
                 message = f"there is no case {names.show(rule)}"
                 yield Problem("unknown-case", message, ExitCode.USAGE, remedy)
+
+    def _idle_deselects(self, run: Run) -> Iterator[Problem]:
+        """One for a target that is not in this run is no mistake."""
+        files = {launch.target: launch.file for launch in run.launches.values()}
+        idle = [
+            names.show(rule)
+            for index, rule in enumerate(self._config.deselect)
+            if rule.case
+            and index not in self._deselect
+            and any(applies(rule, aliases(target, file)) for target, file in files.items())
+        ]
+        if idle:
+            message = f"{_some(idle, 'deselect')} matched no case: {_list(idle)}"
+            remedy = "Names match whole. End one with * to match it as a prefix."
+            yield Problem("deselect-unused", message, ExitCode.OK, remedy)
 
     def _stale_issues(self, run: Run) -> Iterator[Problem]:
         unused = [names.show(r) for i, r in enumerate(self._config.known) if i not in self._known]

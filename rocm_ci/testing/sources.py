@@ -15,7 +15,7 @@ from rocm_ci.testing.names import is_label
 _MARK = "multiaccelerator"
 # Patterns, since parsing all of JAX's tests takes seconds.
 _MAIN = re.compile(rb"^if\b.*__main__|^(?:unittest|absltest)\.main\(", re.MULTILINE)
-_PLAIN_TEST = re.compile(rb"^(?:def (test\w*)|class (Test\w*)(?:\((?:object)?\))?:)", re.MULTILINE)
+_PLAIN_TEST = re.compile(rb"^(?:(?:async )?def test|class Test(?!.*TestCase))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,16 @@ class SourceFile:
     target: str
     size: int
     has_main: bool
-    #: Its tests of pytest's kind, which unittest does not load.
-    plain_tests: tuple[str, ...]
+    #: Whether it may have tests of pytest's plain kind, which unittest does not load.
+    has_plain_tests: bool
     multi: tuple[Rule, ...]
+
+    @property
+    def loader_flags(self) -> list[str] | None:
+        """For the guard's loader of test files; None if the file runs all its tests by itself."""
+        if not self.has_main:
+            return []
+        return ["--as-main"] if self.has_plain_tests else None
 
 
 def find(named: str, root: Path, exclude: Sequence[str]) -> list[str]:
@@ -86,7 +93,7 @@ def inspect(target: str, root: Path, *, gpus: bool) -> SourceFile:
         target,
         len(source),
         has_main=any(b"pytest.main(" not in source[m.start() :] for m in _in_code(_MAIN, source)),
-        plain_tests=_plain_tests(source),
+        has_plain_tests=any(_in_code(_PLAIN_TEST, source)),
         multi=tuple(Rule(target, case) for case in multi),
     )
 
@@ -97,12 +104,6 @@ def _in_code(pattern: re.Pattern[bytes], source: bytes) -> Iterator[re.Match[byt
     for match in pattern.finditer(source):
         if not any(start < match.start() < end for start, end in strings):
             yield match
-
-
-def _plain_tests(source: bytes) -> tuple[str, ...]:
-    """A helper or mixin may be named like a test, but something in the file then uses it."""
-    names = (match[1] or match[2] for match in _in_code(_PLAIN_TEST, source))
-    return tuple(n.decode() for n in names if len(re.findall(rb"\b%b\b" % n, source)) == 1)
 
 
 def _multi_gpu_cases(source: bytes) -> list[str]:

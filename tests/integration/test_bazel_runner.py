@@ -74,6 +74,12 @@ def test_a_program_without_unittest_is_one_case(project):
         assert list(project.test(target, expect=code).verdicts.values()) == [verdict]
 
 
+def test_a_program_that_leaves_bazels_premature_exit_file_crashed(project):
+    target = project.suite("")
+    project.file.write_text("import os; open(os.environ['TEST_PREMATURE_EXIT_FILE'], 'w').close()")
+    assert list(project.test(target, expect=3).verdicts.values()) == ["crashed"]
+
+
 def test_arguments_go_to_bazel(project):
     target = project.suite(FINE)
     only_a = project.test(target, "--", "--test_filter=test_a", "--run_under=env A=1", expect=0)

@@ -37,9 +37,49 @@ def test_a_folder_means_its_test_files(project):
     assert project.test("suite1", expect=0).verdicts == {"A.test_a": "passed", "B.test_b": "passed"}
 
 
-def test_pytest_style_tests_are_not_passed_over_in_silence(project):
-    (project.root / "test_functions.py").write_text("def test_a():\n    assert False\n")
-    assert "pytest-style" in project.test("test_functions.py", expect=1).cases["<import>"].message
+PLAIN_TESTS = """
+def test_passes(option=1): note(test_helper(option))
+def test_fails(): assert False
+def test_aborts(): os.abort()
+def test_helper(value): return str(value)
+def test_with_fixture(tmp_path): pass
+def test_yields(): yield
+class TestPlain:
+    def test_method(self): pass
+class TestWithSetup:
+    def setup_method(self): pass
+    def test_method(self): pass
+class T(Case):
+    def test_a(self): pass
+"""
+
+
+@pytest.mark.parametrize(
+    "main",
+    ["", "if __name__ == '__main__': absltest.main()", "if __name__ == '__main__': sys.exit(0)"],
+    ids=["no-main", "main", "another-main"],
+)
+def test_tests_of_pytests_plain_kind_each_get_a_verdict(project, main):
+    outcome = project.test(project.suite(PLAIN_TESTS, main=main), expect=3)
+    assert outcome.verdicts == {
+        "T.test_a": "passed",
+        "test_passes": "passed",
+        "test_fails": "failed",
+        "test_aborts": "crashed",
+        "test_with_fixture": "not-run",
+        "test_yields": "not-run",
+        "TestPlain.test_method": "passed",
+        "TestWithSetup.test_method": "not-run",
+    }
+    assert "uses tmp_path" in outcome.cases["test_with_fixture"].message
+    assert project.notes == ["T.test_a", "1"]
+
+
+def test_a_plain_test_is_named_as_in_pytest(project):
+    target = project.suite(PLAIN_TESTS)
+    assert project.test(f"{target}::test_passes", expect=0).verdicts == {"test_passes": "passed"}
+    unrunnable = project.test(f"{target}::test_with_fixture", expect=1)
+    assert unrunnable.verdicts == {"test_with_fixture": "not-run"}
 
 
 def test_a_missing_interpreter_is_a_usage_error(project):
@@ -206,14 +246,12 @@ def test_a_program_that_is_no_python_is_not_a_pass(project):
         ('SCRIPT = """\nif __name__ == "__main__":\n    pass\n"""\n' + ONE, ""),
         (ONE, "if __name__ == '__main__':\n    import pytest; pytest.main([__file__])"),
         (ONE.replace("pass", "os.closerange(3, 256)"), ""),
-        (ONE + "def test_plain(): assert False", ""),
     ],
-    ids=["embedded-script", "pytest-main", "closes-descriptors", "mixed"],
+    ids=["embedded-script", "pytest-main", "closes-descriptors"],
 )
 def test_healthy_files_of_other_shapes_pass(project, body, main):
     outcome = project.test(project.suite(body, main=main), expect=0)
     assert outcome.verdicts == {"A.test_a": "passed"}
-    assert ("pytest" in outcome.problems) == ("test_plain" in body)
 
 
 def test_a_helper_that_cannot_start_stands_down(project):

@@ -224,6 +224,14 @@ def test_a_crash_in_a_worker_of_jaxs_multiprocess_tests(project):
     assert project.processes() == []
 
 
+def test_a_failed_case_does_not_hide_a_workers_crash_at_exit(project):
+    # C's exit handlers run after Python's, so the worker prints nothing and seems to end well.
+    late_abort = "libc = ctypes.CDLL(None); libc.on_exit(libc.abort, None)"
+    outcome = project.test(project.suite(MULTIPROCESS.replace("os.abort()", late_abort), main=""))
+    assert list(outcome.verdicts.values()) == ["passed", "passed", "failed", "passed", "crashed"]
+    assert (outcome.code, outcome.cases["<exit>"].signal) == (3, "SIGABRT")
+
+
 STICKY = """
 class T(Case):
     poisoned = False

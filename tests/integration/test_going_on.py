@@ -42,6 +42,30 @@ def test_a_stopped_run_keeps_its_results_and_resumes(project, tmp_path, number):
     assert len(project.notes) == 5
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_resuming_goes_back_for_a_teardown_that_was_cut_off(project, tmp_path, number):
+    target = project.suite("""
+    class T(Case):
+        def test_a(self): pass
+        def test_b(self): pass
+        @classmethod
+        def tearDownClass(cls):
+            first_time("t") and (note("teardown"), time.sleep(1000))
+            os.abort()
+    """)
+    out = tmp_path / "run"
+    with project.started(target, "--jobs", 1, "--out", out) as driver:
+        wait_until(lambda: "teardown" in project.notes)
+        wait_until(lambda: folders.read(out).tally().counts["passed"] == 2)
+        driver.send_signal(number)
+        driver.communicate()
+    wait_until(lambda: not project.processes())
+    for _ in range(2):
+        outcome = project.test("--resume", out, expect=3)
+        assert outcome.verdicts["T.<tearDownClass>"] == "crashed"
+        assert project.notes == ["T.test_a", "T.test_b", "teardown", "T.test_b"]
+
+
 def test_last_failed_runs_what_failed_crashed_or_never_ran(project):
     fine = project.suite("class Fine(Case):\n    def test_a(self): pass")
     target = project.suite("""

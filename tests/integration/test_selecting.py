@@ -28,6 +28,13 @@ def test_names_are_exact_and_never_prefixes(project):
     assert ran(target, "--deselect", f"{file}::A::test_x", "-k", "_x") == ["A.test_x2", "AB.test_x"]
 
 
+def test_a_deselect_that_matches_nothing_is_named(project):
+    target = project.suite(PLAIN)
+    rules = [f"{target}::A::test_x", f"{target}::AB::test", "other_test.py::A::test_z"]
+    outcome = project.test(target, *(f"--deselect={rule}" for rule in rules), expect=0)
+    assert outcome.problems["deselect-unused"]["message"].endswith(f"no case: {target}::AB.test")
+
+
 def test_partitions_hold_every_case_once(project):
     target = project.suite(PLAIN)
     shares = [project.test(target, "--partition", f"{n}/3", expect=0).verdicts for n in (1, 2, 3)]

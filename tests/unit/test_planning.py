@@ -90,7 +90,8 @@ def test_the_multiaccelerator_mark_is_read_from_the_source(tmp_path):
 
 def test_files_start_longest_first_by_history_or_else_by_size():
     files = [
-        sources.SourceFile(n, size, True, (), ()) for n, size in zip("abc", [1, 9, 5], strict=True)
+        sources.SourceFile(n, size, True, False, ())
+        for n, size in zip("abc", [1, 9, 5], strict=True)
     ]
     assert [file.target for file in longest_first(files, {})] == list("bca")
     assert [file.target for file in longest_first(files, {"a": 90, "b": 10})] == list("acb")

@@ -1,24 +1,129 @@
-"""Runs the cases of a test file that has no `__main__` block of its own."""
+"""`[--as-main] FILE ARGS...`: runs a test file that would not run all its tests by itself.
 
+That is a file with no `__main__` block, or one with tests of pytest's plain kind.
+"""
+
+from __future__ import annotations
+
+import ast
 import importlib.util
+import inspect
 import os
+import re
 import sys
 import unittest
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+_XUNIT_FIXTURE = re.compile(r"(setup|teardown)_(module|function|class|method)")
+
+
+def _obstacle(function: Any, scopes: list[Any], own_parameters: int) -> str:
+    """What keeps a plain test from meaning the same here as under pytest."""
+    parameters = list(inspect.signature(function).parameters.values())[own_parameters:]
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    needs = [parameter.name for parameter in named if parameter.default is parameter.empty]
+    for scope in (function, *scopes):
+        marks = getattr(scope, "pytestmark", [])
+        marks = marks if isinstance(marks, list) else [marks]
+        needs += [f"mark.{mark.name}" for mark in marks if mark.name != "multiaccelerator"]
+        needs += filter(_XUNIT_FIXTURE.fullmatch, dir(scope))
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    needs += ["async or yield"] * any(check(inspect.unwrap(function)) for check in lazy)
+    return f"only pytest can run it, as it uses {', '.join(needs)}" if needs else ""
+
+
+def _case(module: str, owner: str, name: str, call: Callable[[], object], obstacle: str) -> Any:
+    def test(self: unittest.TestCase) -> None:
+        if obstacle:
+            self.skipTest(obstacle)
+        call()
+
+    members = {name: test, "__module__": module, "_rocm_ci_cannot_run": obstacle}
+    return type(owner, (unittest.TestCase,), members)
+
+
+def _candidates(module: ModuleType) -> dict[str, Any]:
+    """A helper or mixin may be named like a test, but something in the file then uses it."""
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if (
+            (name.startswith("test") and inspect.isfunction(value))
+            or (
+                name.startswith("Test")
+                and inspect.isclass(value)
+                and not issubclass(value, unittest.TestCase)
+            )
+        )
+        and value.__module__ == module.__name__
+        and getattr(value, "__test__", True)
+    }
+    if found:
+        with open(str(module.__file__), "rb") as file:
+            for node in ast.walk(ast.parse(file.read())):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                    found.pop(node.id, None)
+    return found
+
+
+def _plain_tests(module: ModuleType) -> Iterator[type[unittest.TestCase]]:
+    """A class for each."""
+    for name, value in _candidates(module).items():
+        if inspect.isfunction(value):
+            yield _case(module.__name__, "", name, value, _obstacle(value, [module], 0))
+            continue
+        for method, function in inspect.getmembers(value, inspect.isroutine):
+            if method.startswith("test"):
+                bound = inspect.isfunction(inspect.getattr_static(value, method))
+                obstacle = _obstacle(function, [value, module], int(bound))
+                yield _case(module.__name__, name, method, _caller(value, method), obstacle)
+
+
+def _caller(owner: type, method: str) -> Callable[[], object]:
+    return lambda: getattr(owner(), method)()
+
+
+def _load_plain_tests_too(module: ModuleType) -> list[object]:
+    """Through the file's own loader, so that its filters apply. The list fills when that loads."""
+    load = unittest.TestLoader.loadTestsFromModule
+    loads: list[object] = []
+
+    def load_all(self: unittest.TestLoader, loaded: ModuleType, *args: Any, **options: Any) -> Any:
+        suite = load(self, loaded, *args, **options)
+        if loaded is module:
+            loads.append(self)
+            suite.addTests(map(self.loadTestsFromTestCase, _plain_tests(module)))
+        return suite
+
+    unittest.TestLoader.loadTestsFromModule = load_all  # type: ignore[method-assign,assignment]
+    return loads
 
 
 def main() -> None:
-    path = os.path.abspath(sys.argv[1])
-    sys.argv[:2] = [path]
+    as_main = sys.argv[1] == "--as-main"
+    path = os.path.abspath(sys.argv[1 + as_main])
+    sys.argv[: 2 + as_main] = [path]
     folder, name = os.path.split(path.removesuffix(".py"))
-    while os.path.exists(os.path.join(folder, "__init__.py")):
+    while not as_main and os.path.exists(os.path.join(folder, "__init__.py")):
         folder, package = os.path.split(folder)
         name = f"{package}.{name}"
     sys.path.insert(0, folder)
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location("__main__" if as_main else name, path)
     assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    sys.modules.get("absl.testing.absltest", unittest).main(module=module)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    loads = _load_plain_tests_too(module)
+    if as_main:
+        module.__spec__ = None  # As for a script; multiprocessing goes by it.
+    try:
+        spec.loader.exec_module(module)
+    except SystemExit as end:
+        if end.code or not as_main:
+            raise
+    # Its own `__main__` block may have done something else.
+    if not as_main or (not loads and _candidates(module)):
+        sys.modules.get("absl.testing.absltest", unittest).main(module=module)
 
 
 if __name__ == "__main__":
