@@ -30,6 +30,11 @@ class Install:
     #: The site-packages folder of the Python environment that it is part of.
     site: Path | None = None
 
+    @property
+    def in_default_folders(self) -> bool:
+        """Whether the loader finds it unaided: a distribution's packages, where they belong."""
+        return self.root.resolve() in (system_path("/usr").resolve(), system_path("/").resolve())
+
     def __str__(self) -> str:
         return f"ROCm {self.version or 'of unknown version'} ({self.layout}) in {self.root}"
 

@@ -67,7 +67,7 @@ def entries(*depths: int) -> list[str]:
 
 def install_entries(install: Install | None, *depths: int) -> list[str]:
     """The entries that reach this install. They are relative if it is part of an environment."""
-    if install is None or install.layout == "debian":
+    if install is None or install.in_default_folders:
         return []
     if install.site is None:
         return [str(folder) for folder in install.library_folders]

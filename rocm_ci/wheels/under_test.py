@@ -127,7 +127,7 @@ def _rocm_environment(workspace: Workspace, last: LastBuild | None) -> dict[str,
     install = find_install(Path(named) if named else None)
     if (
         not install
-        or install.layout == "debian"
+        or install.in_default_folders
         or install.root.resolve() == _DEFAULT_ROCM.resolve()
     ):
         return {}

@@ -16,12 +16,15 @@ from tests.support.libraries import (
     SITE,
     library,
     load_error,
+    load_error_below,
     make_wheel,
     mock_install,
     stand_in,
     unpack,
 )
 
+#: No machine has this version, so the loader cannot find it in a default folder.
+ABSENT_HIP = "libamdhip64.so.99"
 #: ROCm's own folders in the layouts that share site-packages, without rocm_sysdeps.
 WITHOUT_SYSDEPS = ":".join(
     f"$ORIGIN/../../{package}/lib"
@@ -72,22 +75,66 @@ def test_sysdeps_in_a_given_install(tmp_path, layout):
 @pytest.mark.parametrize("layout", ["conda", "classic"])
 def test_layouts_without_sysdeps(tmp_path, layout):
     install = find_install(mock_install(tmp_path, layout))
-    # No machine has this version, so the loader cannot find it in a default folder.
-    hip = "libamdhip64.so.99"
-    (install.root / "lib" / hip).write_bytes(stand_in(hip))
-    wheel = make_wheel(tmp_path, {PJRT: library(needs=(hip,))})
+    (install.root / "lib" / ABSENT_HIP).write_bytes(stand_in(ABSENT_HIP))
+    wheel = make_wheel(tmp_path, {PJRT: library(needs=(ABSENT_HIP,))})
     assert codes(wheel, install=install) == {"rocm-unreachable"}
-    assert f"{hip}: cannot open" in install_and_load(wheel, tmp_path)
+    assert f"{ABSENT_HIP}: cannot open" in install_and_load(wheel, tmp_path)
     wheel = fixed(wheel, install=install if layout == "classic" else None)
     assert install_and_load(wheel, tmp_path) == ""
 
 
-def test_an_install_that_lacks_the_library_cannot_be_mended(tmp_path):
+@pytest.fixture
+def load_on_mock_machine(tmp_path, monkeypatch):
+    """Both rocm_ci and the loader take `tmp_path` for the machine's root folder."""
+    monkeypatch.setenv("ROCM_CI_SYSROOT", str(tmp_path))
+
+    def load(wheel):
+        unpack(wheel, tmp_path / SITE)
+        return load_error_below(tmp_path, tmp_path / SITE / PJRT)
+
+    return load
+
+
+@pytest.mark.parametrize("place", ["opt/rocm", "opt/rocm/core"])
+def test_sysdeps_under_opt(tmp_path, load_on_mock_machine, place):
+    (tmp_path / place).parent.mkdir(parents=True)
+    mock_install(tmp_path, "therock").rename(tmp_path / place)
+    wheel = make_wheel(tmp_path, {PJRT: library(needs=(HIP, BLAS, NUMA), runpath=f"/{place}/lib")})
+    assert codes(wheel) == {"sysdeps-unreachable"}
+    assert f"{NUMA}: cannot open" in load_on_mock_machine(wheel)
+    assert load_on_mock_machine(fixed(wheel)) == ""
+
+
+@pytest.fixture
+def debian(tmp_path, load_on_mock_machine):
     install = find_install(mock_install(tmp_path, "debian"))
+    if not os.path.exists("/etc/debian_version"):
+        pytest.skip("only a Debian loader searches Debian's folders")
+    return install
+
+
+def test_debian_needs_no_entry(tmp_path, load_on_mock_machine, debian):
+    wheel = make_wheel(tmp_path, {PJRT: library(needs=(HIP, BLAS))})
+    assert codes(wheel, install=debian) == set()
+    assert load_on_mock_machine(wheel) == ""
+    assert load_on_mock_machine(fixed(wheel, install=debian)) == ""
+
+
+def test_debian_lacks_the_sysdeps_and_no_entry_mends_that(tmp_path, load_on_mock_machine, debian):
     wheel = make_wheel(tmp_path, {PJRT: library(needs=(HIP, NUMA))})
-    _, report = repair([wheel], tmp_path / "fixed", install=install)
+    (done,), report = repair([wheel], tmp_path / "fixed", install=debian)
     (finding,) = report.findings
     assert finding.code == "sysdeps-unreachable" and "lacks" in finding.message
+    assert f"{NUMA}: cannot open" in load_on_mock_machine(done.output)
+
+
+def test_debian_packages_unpacked_elsewhere_need_an_entry(tmp_path):
+    install = find_install(mock_install(tmp_path, "debian"))
+    (install.library_folders[0] / ABSENT_HIP).write_bytes(stand_in(ABSENT_HIP))
+    wheel = make_wheel(tmp_path, {PJRT: library(needs=(ABSENT_HIP,))})
+    assert codes(wheel, install=install) == {"rocm-unreachable"}
+    assert f"{ABSENT_HIP}: cannot open" in install_and_load(wheel, tmp_path)
+    assert install_and_load(fixed(wheel, install=install), tmp_path) == ""
 
 
 def test_another_rocm_that_comes_first_is_an_error(tmp_path):

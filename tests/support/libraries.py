@@ -4,6 +4,8 @@ import base64
 import functools
 import hashlib
 import os
+import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+import pytest
 import zstandard
 
 HIP = "libamdhip64.so.7"
@@ -20,6 +23,16 @@ NUMA = "librocm_sysdeps_numa.so.1"
 PJRT = "jax_plugins/xla_rocm7/xla_rocm_plugin.so"
 SITE = "lib/python3.12/site-packages"
 _STAND_INS = {HIP: "int hipMalloc(void) { return 0; }"}
+_UNSHARE = ["unshare", "--map-root-user"]
+_LOAD = """
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int count, char **paths) {
+  if (dlopen(paths[1], RTLD_NOW)) return 0;
+  fputs(dlerror(), stderr);
+  return 1;
+}
+"""
 
 
 @functools.cache
@@ -112,6 +125,24 @@ def load_error(path):
     return subprocess.run(argv, env=env, capture_output=True, text=True).stderr
 
 
+def load_error_below(root, path):
+    """As `load_error`, with `root` as the loader's `/`, so that /usr and /opt are the mock's."""
+    if not shutil.which("unshare") or subprocess.run([*_UNSHARE, "--root=/", "true"]).returncode:
+        pytest.skip("this user cannot change the root folder")
+    program = root / "load"
+    if not program.exists():
+        compile_ = ["cc", "-x", "c", "-", "-o", program, "-ldl"]
+        subprocess.run(compile_, input=_LOAD, text=True, check=True)
+        for file in re.findall(
+            r"(/\S+) \(0x", subprocess.check_output(["ldd", program], text=True)
+        ):
+            (root / file[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, root / file[1:])
+    argv = [*_UNSHARE, f"--root={root}", "/load", f"/{path.relative_to(root)}"]
+    done = subprocess.run(argv, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True)
+    return (done.stderr or f"exit {done.returncode}") if done.returncode else ""
+
+
 def mock_install(prefix, layout):
     """Lays out stand-ins below `prefix`, whose site-packages is `SITE`. Returns the root."""
     site = prefix / SITE
@@ -126,7 +157,7 @@ def mock_install(prefix, layout):
         "conda": prefix,
         "debian": prefix / "usr",
     }[layout]
-    runtime = root / ("lib/x86_64-linux-gnu" if layout == "debian" else "lib")
+    runtime = root / (f"lib/{os.uname().machine}-linux-gnu" if layout == "debian" else "lib")
     math = {
         "therock-pip": site / "_rocm_sdk_libraries/lib",
         "therock-pip-family": site / "_rocm_sdk_libraries_gfx94X_dcgpu/lib",

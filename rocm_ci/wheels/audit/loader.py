@@ -43,7 +43,7 @@ def with_layout(layout: runpath.Layout) -> Machine:
 
 
 def with_install(install: Install) -> Machine:
-    defaults = install.library_folders if install.layout == "debian" else ()
+    defaults = install.library_folders if install.in_default_folders else ()
 
     def finds(soname: str, folders: Sequence[str]) -> bool:
         # The first file of that name wins, and it may belong to another ROCm.
