@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 from rocm_ci.diagnose import lines
 from rocm_ci.diagnose.index import Index
-from rocm_ci.diagnose.signatures import WEIGHTS, Signature
+from rocm_ci.diagnose.signatures import FATAL, WEIGHTS, Signature
 from rocm_ci.diagnose.windows import MARGIN, REACH, Window
+
+#: The progress lines of absltest and GoogleTest.
+_PROGRESS = re.compile(rb"\[ (?:RUN     | FAILED |(      OK| SKIPPED)) \]")
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,9 @@ def judge(index: Index, window: Window, low: int, high: int) -> Finding | None:
     if not (found := index.matching(line)):
         return None
     level = lines.level(line[: min(signature.start(line) for signature in found)])
-    previous = window.text(*window.line_at(low - 1)) if low else ""
-    if level == "info" or lines.is_source(printed, previous):
+    if level == "info" or (level == "warning" and not any(s.in_warnings for s in found)):
+        return None
+    if lines.is_source(printed, window.text(*window.line_at(low - 1)) if low else ""):
         return None
 
     def standing(message: str) -> list[Signature]:
@@ -58,7 +62,16 @@ def judge(index: Index, window: Window, low: int, high: int) -> Finding | None:
         if better := standing(whole):
             found, message = better, whole
     weight = max(WEIGHTS[signature.rank] for signature in found)
+    # JAX goes on without a GPU, so that cases pass says nothing against that one.
+    if weight < FATAL and found[0].kind != "no-gpu" and _case_survived(window, high):
+        return None
     return Finding(found[0], weight, line.strip(), message, window, low, high)
+
+
+def _case_survived(window: Window, start: int) -> bool:
+    """Whether the case that was running went on to pass or to be skipped."""
+    progress = _PROGRESS.search(window.data, start, start + MARGIN)
+    return bool(progress and progress[1])
 
 
 def _is_withdrawn(signature: Signature, window: Window, start: int) -> bool:

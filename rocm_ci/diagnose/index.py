@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from rocm_ci.diagnose import stacks
 from rocm_ci.diagnose.signatures import WEIGHTS, Signature
@@ -27,7 +27,9 @@ class Index:
             for numbers in self._owners
         ]
         texts = [text.encode() for text in (*owners, *marks)]
-        self._search = BytesAhoCorasick(texts).find_matches_as_indexes
+        self._search = BytesAhoCorasick(
+            texts, implementation=Implementation.DFA
+        ).find_matches_as_indexes
 
     def hits(self, window: Window, start: int, end: int) -> Iterator[tuple[int, int]]:
         """The position of each text that starts in the range, and the most it can weigh."""

@@ -25,13 +25,16 @@ _LEVEL = re.compile(
         (?P<letter>[IWEF])(?:\d{4}\ \d\d:\d\d|\ \S+:\d+\])     # absl, TSL
       | (?<!NCCL\ )(?P<word>INFO|DEBUG|WARNING|WARN|ERROR|FATAL|CRITICAL)\b
       | (?P<lower>\w*[Ww]arning|note)(?::\ |\ \[)
-      | :(?P<digit>[0-5]):\w+\.[ch]pp                          # AMD_LOG_LEVEL
+      | :(?P<digit>[0-5]):[\w/.-]+\.[ch]pp                     # AMD_LOG_LEVEL
+      | MIOpen\(HIP\):\ (?P<miopen>Info|Trace)
       | NCCL\ (?P<nccl>INFO|WARN)
       | (?P<error>\w*(?:[Ee]rror|Exception)):
     )""",
     re.VERBOSE,
 )
-_INFO = {"I", "INFO", "DEBUG", "note", "3", "4", "5"}
+# A verbose log is mostly these. `level` would say the same of each, one at a time.
+_INFO_LINES = re.compile(rb"(?:(?:I\d{4} \d\d:\d\d|:[345]:[\w/.-]++ *:|INFO:)[^\r\n]{0,1500}+\n)*+")
+_INFO = {"I", "INFO", "DEBUG", "Info", "Trace", "note", "3", "4", "5"}
 _WARNING = {"W", "WARNING", "WARN", "2"}
 _TEST_NAME = re.compile(
     r"\[ *(?:RUN|OK|FAILED|PASSED) *\] \S+(?: ?\(.*\))?"
@@ -64,6 +67,12 @@ def without_prefix(line: str) -> str:
 
 def without_test_names(line: str) -> str:
     return _TEST_NAME.sub("", line)
+
+
+def after_info_lines(data: bytes, start: int) -> int:
+    """Where the lines from `start` on end that begin with the mark of an INFO line."""
+    found = _INFO_LINES.match(data, start)
+    return found.end() if found else start
 
 
 def level(head: str) -> Level:

@@ -45,6 +45,8 @@ class Scan:
                 self._note(window, low, high)
             elif position >= judged and weight > self._weight:
                 low, high = window.line_at(position)
+                if (judged := lines.after_info_lines(window.data, low)) > position:
+                    continue
                 judged = min(high, position + REACH // 2)
                 finding = judge(self._index, window, low, high)
                 if finding and finding.weight > self._weight:

@@ -48,6 +48,21 @@ MESSAGES = [
     ("gpu-queue-error", XLA + "could not synchronize: hipError_t(719)"),
     ("gpu-hang", "HW Exception by GPU node-1 (Agent handle: 0x1) reason :ECC"),
     ("gpu-hang", "amdgpu: ring comp_1.0.0 timeout, signaled seq=5, emitted seq=7"),
+    ("gpu-hang", XLA + "could not synchronize on ROCM device: HIP_ERROR_ECCNotCorrectable"),
+    ("gpu-hang", FAULT.replace("Write access to a read-only page", "DRAM ECC failure")),
+    ("gpu-queue-error", "Queue at 0x7f inactivated due to async error:\n\tHSA_STATUS_ERROR: x"),
+    ("missing-kernel", XLA + "Failed to get function: HIP_ERROR_NotFound"),
+    ("missing-kernel", "rocblaslt error: Could not load /r/TensileLibrary_lazy_gfx942.dat"),
+    ("missing-kernel", ":0:hip_global.cpp   :114 : 1234 us:  Cannot Create kernel with name: f"),
+    ("rocm-library", ":0:/b/hip_global.cpp:158 : 1234 us: [pid:1 tid:0x7f] Module not initialized"),
+    ("rocm-library", XLA + "Failed to make rocFFT batched plan."),
+    ("out-of-memory", XLA + "Failed to load HSACO: HIP_ERROR_OutOfMemory"),
+    ("out-of-memory", "LLVM ERROR: Unable to allocate section memory!"),
+    ("collective", "[FATAL ERROR]: HSA_NO_SCRATCH_RECLAIM=1 must be set to avoid degradation"),
+    ("llvm-fatal", "error: <unknown>:0:0: local memory (66560) exceeds limit (65536) in function"),
+    ("toolchain", "'gfx1201' is not a recognized processor for this target (ignoring processor)"),
+    ("xla-fatal", "[raw_hash_set.h : 12] RAW: Check ctrl != nullptr failed: end() iterator"),
+    ("no-gpu", XLA + "failed call to hipDeviceGet: HIP_ERROR_InvalidDevice"),
     ("missing-kernel", "HIP error: no kernel image is available for execution on the device"),
     ("missing-kernel", f"{CHECK}\nStatus: INTERNAL: Failed to load: hipError_t(303)"),
     ("rocm-library", XLA + "operation gpusolverDnCreate(&h) failed: hipSolver internal error."),
@@ -93,7 +108,13 @@ W0102 03:04:05.6 7 bfc.cc:9] Allocator ran out of memory trying to allocate 1GiB
 E0102 03:04:05.6 7 cuda_dnn.cc:9] Unable to register cuDNN factory
 :3:hip_module.cpp :74 : 1 us: hipModuleGetFunction: Returned hipErrorNoBinaryForGpu
 node:1:2 [0] init.cc:9 NCCL WARN NUMA auto balancing enabled which can lead to variability
+node:1:2 [0] init.cc:9 NCCL WARN No NVML device handle. Skipping nvlink detection.
+:3:/b/hip_platform.cpp:715 : 1 us: init: Returned hipErrorNoBinaryForGpu : continue parsing
 MIOpen(HIP): Warning [Find] miopenStatusNotImplemented
+MIOpen(HIP): Info2 [Find] GemmFwd: rocblas_status_not_implemented
+[ RUN      ] ErrorTest.testTooLarge
+E0102 03:04:05.6 7 client.cc:9] Execution of replica 0 failed: RESOURCE_EXHAUSTED: Out of memory
+[       OK ] ErrorTest.testTooLarge
 {STUCK}
 E0102 03:04:06.6 7 rendezvous.cc:99] This thread is unstuck waiting for `clique`.
 [ RUN      ] ErrorTest.test_hipErrorIllegalAddress
@@ -230,6 +251,10 @@ def test_any_bytes_get_an_answer(pieces):
         ("out-of-memory", f"rocBLAS error: x\n{FILLER * 20}{OOM}\n{ABORT}"),
         ("xla-error", f"{XLA}no luck\n{ABORT}"),
         ("unknown", f"{XLA}no luck\n{FILLER * 20}{ABORT}"),
+        ("unknown", f"{OOM}\n[       OK ] A.testBig\n[ RUN      ] A.testNext\n{ABORT}"),
+        ("out-of-memory", f"{OOM}\n[  FAILED  ] A.testBig\n{FILLER}"),
+        ("gpu-memory-fault", f"{FAULT}\n[       OK ] A.testBig\n{ABORT}"),
+        ("no-gpu", "No visible GPU devices.\n[       OK ] A.testOnTheCpu\n"),
         ("toolchain", "ERROR: /w/BUILD:1:1: Compiling a.cc failed\nsh: hipcc: command not found"),
     ],
 )
@@ -262,6 +287,8 @@ SAME = [
     [CHECK, "2026-05-06 07:08:09.1: F /b/xla/shape.cc:80] Check failed: rank >= 0 (-3 vs. 0)"],
     [CHECK.replace("rank", "size")],
     [CHECK.replace("shape.cc", "layout.cc")],
+    [f":0:hip_global.cpp :{n} : {n} us: [pid:{n} tid:0x{n}f] Module not initialized" for n in "12"],
+    [":0:hip_global.cpp :1 : 1 us: Cannot unmap the file"],
     [OOM, OOM.replace("8GiB", "123456 bytes")],
     [
         THROWN + "no /tmp/a1/tmpab12cd_x.hsaco for pid 7",
@@ -327,6 +354,8 @@ def test_only_errors_that_ruin_the_device_are_sticky():
 
     assert sticky(XLA + "CUDA_ERROR_ILLEGAL_ADDRESS")
     assert sticky(XLA + "hipError_t(719)")
+    for name in ("LaunchFailure", "LaunchTimeOut", "ECCNotCorrectable", "Assert"):
+        assert sticky(f"{XLA}Could not synchronize on ROCM stream: HIP_ERROR_{name}")
     assert sticky(FAULT)
     assert not sticky(OOM)
     assert not sticky(XLA + "hipError_t(98)")

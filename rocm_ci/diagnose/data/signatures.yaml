@@ -39,7 +39,15 @@ signatures:
     text: [': runtime error: ']
     pattern: '(?<![\w.-])[\w.-]+(?::\d+){1,2}: runtime error: '
 
-  # GPU memory faults: ROCr, clr, amdgpu, then CUDA
+  # GPU memory faults: ROCr, clr, amdgpu, then CUDA. XLA prints a HIP error as HIP_ERROR_Name where
+  # it knows the name, and else as hipError_t(NUMBER).
+  - kind: gpu-hang
+    text: [DRAM ECC failure, SRAM ECC failure]
+    identity: hardware error
+    sticky: true
+    advice: &hardware >-
+      The GPU reported a hardware error. Take it out of service and read its error counters with
+      amd-smi.
   - kind: gpu-memory-fault
     text: [Memory access fault by GPU]
     pattern: 'Memory access fault by GPU(?:.*Reason: ([A-Za-z -]*[a-z]))?'
@@ -99,6 +107,7 @@ signatures:
   - kind: gpu-hang
     text:
       - hipErrorLaunchTimeOut
+      - HIP_ERROR_LaunchTimeOut
       - hipError_t(702)
       - CUDA_ERROR_LAUNCH_TIMEOUT
       - cudaErrorLaunchTimeout
@@ -108,6 +117,7 @@ signatures:
   - kind: gpu-hang
     text:
       - hipErrorECCNotCorrectable
+      - HIP_ERROR_ECCNotCorrectable
       - hipError_t(214)
       - CUDA_ERROR_ECC_UNCORRECTABLE
       - cudaErrorECCUncorrectable
@@ -118,9 +128,7 @@ signatures:
     unless: '\b(?:0|[Nn]o) uncorrectable'
     identity: hardware error
     sticky: true
-    advice: >-
-      The GPU reported a hardware error. Take it out of service and read its error counters with
-      amd-smi.
+    advice: *hardware
   - kind: gpu-hang
     text: [' timeout, signaled seq', ' timeout, but soft recovered', ' timeout, last signaled seq']
     identity: ring timeout
@@ -134,6 +142,7 @@ signatures:
       - cp might be in an unrecoverable state
       - Queue preemption failed
       - queue preemption time out
+      - Queue preemption time out
       - failed to remove hardware queue from MES
       - Failed to evict process queues
       - VRAM is lost due to GPU reset
@@ -176,12 +185,17 @@ signatures:
     sticky: true
     in_warnings: true
   - kind: gpu-queue-error
+    text: [inactivated due to async error]
+    more: '\A\n.*?(HSA_STATUS_\w+)'
+    sticky: true
+  - kind: gpu-queue-error
     text: [Device-side assertion]
     pattern: 'Device-side assertion .* failed'
     sticky: true
   - kind: gpu-queue-error
     text:
       - hipErrorAssert
+      - HIP_ERROR_Assert
       - hipError_t(710)
       - CUDA_ERROR_ASSERT
       - cudaErrorAssert
@@ -193,6 +207,7 @@ signatures:
     text:
       - hipErrorLaunchFailure
       - hipErrorPriorLaunchFailure
+      - hipError_t(53)
       - HIP_ERROR_LaunchFailure
       - ROCM_ERROR_LAUNCH_FAILED
       - hipError_t(719)
@@ -215,6 +230,8 @@ signatures:
   - kind: gpu-queue-error
     text:
       - hipErrorLaunchOutOfResources
+      - hipError_t(701)
+      - CooperativeLaunchTooLarge
       - ROCM_ERROR_LAUNCH_OUT_OF_RESOURCES
       - hipError_t(9)
       - hipErrorInvalidConfiguration
@@ -260,16 +277,24 @@ signatures:
       - named symbol not found
       - No device code available for function
       - Missing metadata for __global__ function
+      - Cannot Create kernel with name
+      - Cannot retrieve Static function
       - Cannot find CO in the bundle
       - shared object symbol not found
       - hipErrorSharedObjectSymbolNotFound
+      - hipError_t(302)
       - hipErrorInvalidSymbol
+      - hipError_t(13)
       - invalid device symbol
       - unsupported AMDGPU version
     rank: error
   - kind: missing-kernel
     text: [TensileLibrary]
     pattern: '(?:Cannot read|Could not load) .*for GPU arch'
+  - kind: missing-kernel
+    text: [TensileLibrary]
+    pattern: 'error: (?:Cannot read|Could not load) '
+    rank: error
   - kind: missing-kernel
     text:
       - rocblas_status_arch_mismatch
@@ -298,6 +323,7 @@ signatures:
   - kind: out-of-memory
     text:
       - 'LLVM ERROR: out of memory'
+      - Unable to allocate section memory
       - java.lang.OutOfMemoryError
       - Killed signal terminated program
       - 'compiler error: Killed'
@@ -322,6 +348,9 @@ signatures:
       - Failed to allocate request for
       - HIP out of memory
       - CUDA out of memory
+      - out of device memory
+      - Failed to allocate scratch memory
+      - Failed to allocate minimal GPU memory
       - ': out of memory'
       - ': ''out of memory'''
       - failure 'out of memory'
@@ -351,8 +380,8 @@ signatures:
     rank: error
     identity: host allocation failed
   - kind: out-of-memory
-    text: [pthread_create]
-    pattern: 'pthread_create.* failed'
+    text: [pthread_create, can't start new thread]
+    pattern: 'pthread_create.* failed|start new thread'
     rank: error
     advice: >-
       A thread could not be started. Raise the container's pids limit or `ulimit -u`, or lower
@@ -393,6 +422,7 @@ signatures:
       - '_int_malloc: Assertion'
       - bad trailing pad byte
       - bad leading pad byte
+      - 'bad ID: Allocated using API'
     rank: fatal
 
   # Builds. These precede the loader's, as the linker too speaks of undefined symbols.
@@ -400,6 +430,8 @@ signatures:
     text:
       - unable to find ld.lld
       - ld.lld execute fail
+      - Could not parse HSACO
+      - Unable to read hsaco output file
       - bitcode module not found
       - cannot find ROCm device library
       - cannot find HIP runtime
@@ -422,6 +454,12 @@ signatures:
       - HIPRTC_ERROR_
     rank: error
     in_warnings: true
+  - kind: toolchain
+    text: [is not a recognized processor for this target]
+    pattern: '(?:gfx|sm_)\w+'
+    rank: error
+    advice: >-
+      The LLVM in these wheels does not know this GPU. Use wheels that support its gfx target.
   - kind: toolchain
     text: [': not found', ': command not found', ': No such file or directory']
     pattern: '(?<![\w.-])(?:hipcc|amdclang(?:\+\+)?|clang(?:\+\+)?(?:-\d+)?|gcc|g\+\+|ld\.lld|nvcc|ptxas|rocm_agent_enumerator)[''")]{0,2}: (?:command not found|not found|No such file)'
@@ -536,6 +574,8 @@ signatures:
       - Unable to open /dev/kfd
       - ROCk module is NOT loaded
       - hipErrorInsufficientDriver
+      - hipError_t(35)
+      - Incompatible kernel and userspace
       - CUDA_ERROR_NO_DEVICE
       - cudaErrorNoDevice
       - no CUDA-capable device is detected
@@ -548,6 +588,10 @@ signatures:
     unless: failed call to (?:cu|hip)Init
     rank: error
   - kind: no-gpu
+    text: [HIP_ERROR_InvalidDevice, hipErrorInvalidDevice]
+    pattern: 'InvalidDevice\b'
+    rank: error
+  - kind: no-gpu
     text: [Unknown backend, Unable to initialize backend, is not in the list of known backends]
     pattern: '[Bb]ackend:? ''?(?:rocm|gpu|cuda)'
     rank: symptom
@@ -555,10 +599,15 @@ signatures:
     text: [failed call to hipInit, failed call to cuInit]
     rank: hint
 
+  # A kernel that could not be loaded, for none of the reasons above
+  - kind: missing-kernel
+    text: [Failed to load HSACO, 'Failed to get function: ', Failed call to hipGetFuncBySymbol]
+    rank: error
+
   # Collectives and the distributed runtime
   - kind: collective
     text: ['NCCL WARN ']
-    unless: 'NUMA auto balancing|Missing "iommu=pt"|Missing "HSA_FORCE|NET/Plugin|Could not (?:open|find|read)|[Ff]ailed to open libibverbs|MSCCL|deprecated|ignor|No device found|can lead to|disabling|is not supported on this system|Limiting value|cap it to|set (?:it|both) to|NPKIT'
+    unless: 'NUMA auto balancing|Missing "iommu=pt"|Missing "HSA_FORCE|NET/Plugin|Could not (?:open|find|read)|[Ff]ailed to open libibverbs|MSCCL|deprecated|[Ii]gnor|No device found|can lead to|[Dd]isabling|Skipping|instead$|not using it|is not supported on this system|Limiting value|cap it to|set (?:it|both) to|NPKIT'
     rank: error
   - kind: collective
     text: [and may be stuck, to join the rendezvous]
@@ -566,6 +615,10 @@ signatures:
     unless: Termination timeout
     rank: error
     identity: rendezvous
+  - kind: collective
+    text: [HSA_NO_SCRATCH_RECLAIM=1 must be set]
+    rank: error
+    advice: RCCL refuses to start with this runtime and firmware. Set HSA_NO_SCRATCH_RECLAIM=1.
   - kind: collective
     text: [Termination timeout for]
     rank: fatal
@@ -622,7 +675,14 @@ signatures:
     rank: error
   - kind: rocm-library
     text:
-      - miopenStatus
+      - miopenStatusBadParm
+      - miopenStatusInternalError
+      - miopenStatusInvalidValue
+      - miopenStatusNotImplemented
+      - miopenStatusNotInitialized
+      - miopenStatusUnknownError
+      - miopenStatusUnsupportedOp
+      - miopenStatusVersionMismatch
       - rocblas_status_
       - rocsparse_status_
       - rocfft_status_
@@ -637,7 +697,7 @@ signatures:
       - CUSOLVER_STATUS_
       - CUSPARSE_STATUS_
       - CUFFT_
-    pattern: 'miopenStatus(?!Success)[A-Z]|_status_(?!success|to_)|_STATUS_(?!SUCCESS)|FFT_(?:INTERNAL|EXEC|SETUP|INVALID|ALLOC|NOT_)'
+    pattern: 'miopenStatus[A-Z]|_status_(?!success|to_)|_STATUS_(?!SUCCESS)|FFT_(?:INTERNAL|EXEC|SETUP|INVALID|ALLOC|NOT_)'
     unless: '-D(?:HIP|CU)'
     rank: error
   - kind: rocm-library
@@ -649,10 +709,26 @@ signatures:
       - DNN library initialization failed
       - Failed to initialize BLAS support
       - Loaded runtime CuDNN library
-      - Failed to create rocFFT
-      - failed to create rocFFT
       - Failed to create cuFFT
+      - Failed to initialize hipblasLt
+      - Failed to set MIOpen stream
+      - 'MIOpen fails to '
+      - GetMIOpenConvolveAlgorithms failure
+      - 'failed: rocblas_status '
+      - Unknown hipBlas error
+      - Unknown hipSolver error
+      - Unknown hipSparse error
     rank: error
+  - kind: rocm-library
+    text: [' rocFFT ']
+    pattern: '[Ff]ailed to [a-z ]+ rocFFT '
+    rank: error
+  # HIP logs at level 0 only on its way to abort().
+  - kind: rocm-library
+    text: [':0:']
+    pattern: '(?<![\w:]):0:\S+\.[ch]pp *: ?\d+ *:(?: *\d+ us:)?(?: *\[[^\]]*\])? *(.*)'
+    identity: '\1'
+    rank: fatal
   - kind: rocm-library
     text: ['Assertion `', "Assertion '"]
     pattern: '^(?=.*(?:hipamd|rocclr|hsa-runtime|rocr::|hip::|amd::|[Tt]ensile|rocblas|(?i:miopen)|rocprim|rocfft))'
@@ -674,6 +750,9 @@ signatures:
     text: [PLEASE submit a bug report to, 'Stack dump:', 'Stack dump without symbol names']
     rank: fatal
     identity: LLVM crash
+  - kind: llvm-fatal
+    text: ['error: <unknown>:0:0: ']
+    rank: error
   - kind: llvm-fatal
     text:
       - failed to legalize operation
@@ -707,6 +786,9 @@ signatures:
     text: [F00, F01, F02, F03, F04, F05, F06, F07, F08, F09, F10, F11, F12, ': F ']
     pattern: '(?:F\d{4} [\d:.]+ [\d ]*|: F )(\S+):\d+\] (.*)'
     identity: '\1 \2'
+    rank: fatal
+  - kind: xla-fatal
+    text: ['] RAW: Check ', '] RAW: dying due to', '[libprotobuf FATAL ']
     rank: fatal
   - kind: xla-fatal
     text: ['*** Check failure stack trace']
