@@ -5,12 +5,15 @@ import fcntl
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from rocm_ci import console, files
 from rocm_ci.guard.config import POOL, STREAMS, Config, Pool, announcement
+
+_BYTECODE_SECONDS = 30 * 24 * 3600
 
 
 def spool_path(name: str) -> Path:
@@ -48,8 +51,20 @@ def open_spool(spool: Path, pool: Pool) -> Iterator[None]:
         pool = replace(pool, locks=pool.locks or str(spool / "locks"))
         for folder in filter(None, [pool.locks, pool.bytecode_cache]):
             os.makedirs(folder, exist_ok=True)
+        if pool.bytecode_cache:
+            _expire(Path(pool.bytecode_cache))
         files.write_if_changed(spool / POOL, encode(pool))
         yield
+
+
+def _expire(cache: Path) -> None:
+    """Empties the bytecode cache once a month, as each version of each source adds an entry."""
+    with contextlib.suppress(OSError):  # It is read-only, or another run is at it.
+        if not (born := cache / ".born").exists():
+            born.touch()
+        elif born.stat().st_mtime < time.time() - _BYTECODE_SECONDS:
+            for entry in cache.iterdir():
+                entry.unlink()
 
 
 def _take(spool: Path, stack: contextlib.ExitStack) -> None:
