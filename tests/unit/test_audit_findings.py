@@ -117,9 +117,12 @@ def test_gfx_targets_come_from_every_kind_of_bundle(tmp_path):
         audit([wheel], gfx_targets=["mi300"])
 
 
-def test_a_rocm_wheel_without_gpu_code_lacks_every_target(tmp_path):
-    wheel = make_wheel(tmp_path, {PJRT: library(needs=(HIP,), runpath=POLICY)})
-    assert found(wheel, gfx_targets=["gfx942"]) == [("missing-gfx-target", "error")]
+@pytest.mark.parametrize(
+    ("name", "needs", "lacks"), [("ops", (HIP,), True), ("rocm_ops", (), True), ("ops", (), False)]
+)
+def test_a_rocm_wheel_without_gpu_code_lacks_every_target(tmp_path, name, needs, lacks):
+    wheel = make_wheel(tmp_path, {PJRT: library(needs=needs, runpath=POLICY)}, name=name)
+    assert found(wheel, gfx_targets=["gfx942"]) == [("missing-gfx-target", "error")] * lacks
 
 
 @pytest.mark.parametrize(

@@ -181,12 +181,12 @@ def _underlinking(wheel: Contents) -> _Problems:
 
 def _device_code(wheel: Contents, wanted: Sequence[str]) -> _Problems:
     holders = {lib.member: lib.gfx_targets for lib in wheel.libraries if lib.gfx_targets}
-    if not holders and any(map(needs_rocm, wheel.libraries)):
+    if not holders and wheel.libraries and is_for_rocm(wheel):
         holders = {wheel.filename: ()}
     for file, targets in holders.items():
         if absent := [target for target in wanted if not offload.covers(targets, target)]:
             message = (
-                f"It has no GPU code for {', '.join(absent)}. Build it again with that. "
-                f"It has: {' '.join(targets) or 'none'}."
+                f"It has no GPU code for {', '.join(absent)}. Build it for that, with a ROCm "
+                f"that has its compiler. It has: {' '.join(targets) or 'none'}."
             )
             yield "missing-gfx-target", "error", file, message

@@ -52,7 +52,8 @@ def _objection(plugin: Package, pjrt: Package) -> str:
         if canonicalize_name(wanted.name) == partner and not allowed:
             return f"{plugin} requires {wanted}, not {pjrt.version}"
     ours, theirs = Version(plugin.version), Version(pjrt.version)
-    if ours.release != theirs.release or len({ours.local, theirs.local} - {None}) > 1:
+    suffixes, dates = {ours.local, theirs.local} - {None}, {ours.dev, theirs.dev} - {None}
+    if ours.release != theirs.release or len(suffixes) > 1 or len(dates) > 1:
         return f"{plugin} and {pjrt} come from different builds"
     for stem, soname in plugin.sonames.items():
         if pjrt.sonames.get(stem, soname) != soname:
