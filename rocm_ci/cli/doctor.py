@@ -38,9 +38,8 @@ def command(
     """
     from rocm_ci.wheels.doctor import examine
 
-    result = examine(
-        place.open(bazel=bazel, test={"backend": backend, "python": python}), rocm_path
-    )
+    test = {"backend": backend, "python": python}
+    result = examine(place.open(bazel=bazel, build={"rocm_path": rocm_path}, test=test))
     if as_json:
         print_json(result)
         return result.exit_code

@@ -56,6 +56,15 @@ def find_install(path: Path | None = None) -> Install | None:
     )
 
 
+def require_rocm_path() -> None:
+    """The search passes over a ROCM_PATH that names no install, and may then find another."""
+    if named := os.environ.get("ROCM_PATH"):
+        try:
+            find_install(Path(named))
+        except UsageError as error:
+            raise UsageError(f"ROCM_PATH is wrong: {error.message}", error.remedy) from None
+
+
 def all_installs(*sites: Path) -> list[Install]:
     """Every install in these site-packages folders and in the usual places, in that order."""
     found: dict[Path, Install] = {}

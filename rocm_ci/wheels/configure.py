@@ -19,7 +19,7 @@ from rocm_ci import console, git
 from rocm_ci.bazel.client import Bazel
 from rocm_ci.errors import UsageError
 from rocm_ci.rocm.gpus import present_targets
-from rocm_ci.rocm.installs import Install, find_install
+from rocm_ci.rocm.installs import Install, find_install, require_rocm_path
 from rocm_ci.testing import injection
 from rocm_ci.wheels import common_options as common
 from rocm_ci.wheels import runpath, sanitizer
@@ -115,6 +115,8 @@ def _rocm(workspace: Workspace, dry_run: bool) -> Install | None:
     named = Path(settings.rocm_path) if settings.rocm_path else None
     try:
         install = find_install(named)
+        if install and not named:
+            require_rocm_path()
         if install is None and settings.tree.needs_rocm:
             raise UsageError(
                 "ROCm wheels need a ROCm install, and none was found",

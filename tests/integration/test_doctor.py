@@ -153,3 +153,11 @@ def test_a_library_that_aborts_on_load_is_reported(tmp_path, site, tools):
 def test_a_program_that_is_not_python_is_refused(tmp_path):
     result = rocm_ci("doctor", "--python", "/bin/true", cwd=tmp_path, expect=2)
     assert "is not a working Python" in result.stderr
+
+
+def test_the_install_and_the_compiler_are_those_that_a_build_would_use(tmp_path, site, tools):
+    root = mock_install(tmp_path, "therock")
+    (tmp_path / "rocm_ci.yaml").write_text("build: {rocm_path: therock, clang: no-clang}")
+    document = doctor(tmp_path, expect=5)
+    assert [install["root"] for install in document["installs"]] == [str(root)]
+    assert said(document, "error") == "no-clang is named, but absent"

@@ -23,19 +23,20 @@ class Examination:
     exit_code: ExitCode
 
 
-def examine(workspace: Workspace, rocm_path: Path | None = None) -> Examination:
+def examine(workspace: Workspace) -> Examination:
     """Lacking ROCm or a GPU is an error only if the backend in the settings asks for them."""
     backend = workspace.settings.test.backend
     python = executable(workspace.settings.test.python)
     found = packages.installed_packages(python)
     sites = [Path(package.site) for package in found]
-    installs = [find_install(rocm_path)] if rocm_path else all_installs(*sites)
+    rocm_path = workspace.settings.build.rocm_path
+    installs = [find_install(Path(rocm_path))] if rocm_path else all_installs(*sites)
     gpus = visible_gpus("cuda" if backend == "cuda" else "rocm")
     checks = [
         check
         for name, group in {
             "bazel": tools.check_bazel(workspace),
-            "compiler": tools.check_compiler(),
+            "compiler": tools.check_compiler(workspace.settings.build.clang),
             "disk": tools.check_disk(workspace),
             "rocm": hardware.check_installs(installs, required=backend == "rocm"),
             "gpu": hardware.check_gpus(gpus, backend),

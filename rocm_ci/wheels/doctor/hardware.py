@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rocm_ci.errors import UsageError
 from rocm_ci.rocm import gpus
-from rocm_ci.rocm.installs import Install, find_install
+from rocm_ci.rocm.installs import Install, require_rocm_path
 from rocm_ci.rocm.sysroot import system_path
 from rocm_ci.wheels.doctor.check import Check, Status, gigabytes
 
@@ -19,11 +19,10 @@ _SMALL_SHM = 64 << 20
 
 
 def check_installs(installs: Sequence[Install], required: bool) -> Iterator[Check]:
-    if named := os.environ.get("ROCM_PATH"):
-        try:
-            find_install(Path(named))
-        except UsageError as error:
-            yield Check("rocm", "error", f"ROCM_PATH is wrong: {error.message}", error.remedy)
+    try:
+        require_rocm_path()
+    except UsageError as error:
+        yield Check("rocm", "error", error.message, error.remedy)
     if not installs:
         remedy = "To build or test for AMD GPUs, install ROCm, or set ROCM_PATH to where it is."
         yield Check("rocm", "error" if required else "absent", "no install found", remedy)

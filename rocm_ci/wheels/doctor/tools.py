@@ -43,15 +43,15 @@ def check_bazel(workspace: Workspace) -> Iterator[Check]:
         yield Check("bazel", "ok", f"{version[0]} in {path}")
 
 
-def check_compiler() -> Iterator[Check]:
-    remedy = "Install clang or g++ (`apt install clang g++`), or correct CXX."
-    named = shlex.split(os.environ.get("CXX", ""))
+def check_compiler(clang: str) -> Iterator[Check]:
+    remedy = "Install clang or g++ (`apt install clang g++`), or correct CXX or build.clang."
+    named = [os.path.expanduser(clang)] if clang else shlex.split(os.environ.get("CXX", ""))
     compilers = [named] if named else [[name] for name in ("clang++", "g++") if shutil.which(name)]
     if not compilers:
         yield Check("compiler", "warning", "there is no clang++ or g++ on PATH", remedy)
     for compiler in compilers:
         if not (path := shutil.which(compiler[0])):
-            yield Check("compiler", "error", f"CXX names {compiler[0]}, which is absent", remedy)
+            yield Check("compiler", "error", f"{compiler[0]} is named, but absent", remedy)
             continue
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "a.cc").write_text(_PROGRAM)
@@ -69,7 +69,9 @@ def check_compiler() -> Iterator[Check]:
 def check_disk(workspace: Workspace) -> Iterator[Check]:
     """One check for each file system that builds and runs write to."""
     folders: dict[int, Path] = {}
-    for wanted in (workspace.root, files.cache_dir(), Path.home(), Path(tempfile.gettempdir())):
+    build = workspace.settings.build
+    usual = (workspace.root, files.cache_dir(), Path.home(), Path(tempfile.gettempdir()))
+    for wanted in (*usual, *(Path(named) for named in (build.output_base, build.out) if named)):
         folder = next(each for each in (wanted, *wanted.parents) if os.path.exists(each))
         folders.setdefault(folder.stat().st_dev, folder)
     for folder in folders.values():
