@@ -62,7 +62,7 @@ def build(workspace: Workspace, plan: Plan) -> tuple[list[Wheel], Report]:
             configurations=[step.configuration for step in plan.steps],
             bazel=plan.steps[0].bazel.executable if settings.bazel else "",
             clang=plan.clang,
-            rocm_path=settings.build.rocm_path,
+            rocm_path=str(plan.rocm.root) if plan.rocm else settings.build.rocm_path,
         )
         last_build.write_last_build(workspace, record)
         wheels = _make(workspace, plan, {wheel.sha256 for wheel in earlier})

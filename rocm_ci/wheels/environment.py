@@ -16,14 +16,11 @@ from packaging.version import Version
 from rocm_ci import console, files, process
 from rocm_ci.errors import InfrastructureError, UsageError
 from rocm_ci.results.record import Wheel
+from rocm_ci.wheels import cache
 from rocm_ci.wheels.interpreter import find_python, version_for
 
 _FORMAT = 1
-#: Written last, and touched at each use. A folder without it is the remains of a failed attempt.
-_READY = "ready"
-# Past this many, environments that have not been used for this long are removed.
-_KEEP = 8
-_IDLE_SECONDS = 3 * 24 * 3600
+_BUDGET = 20 << 30
 _JAX_PARTS = ("jax", "jaxlib")
 _PLUGIN_PREFIXES = ("jax-rocm", "jax-cuda")
 _NETWORK_SIGNS = ("Failed to fetch", "error sending request", "No space left")
@@ -61,17 +58,14 @@ def make_environment(
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
     everything = [*wheels, *without_dependencies]
     recipe = _Recipe(files.cache_dir("envs", key), base, everything, compile_bytecode)
-    ready = recipe.folder / _READY
-    if dry_run:
-        for argv in [] if ready.exists() else [recipe.create(), recipe.resolve(), *recipe.fill()]:
+    if not dry_run:
+        pins = [f"{wheel.name} @ {Path(wheel.path).absolute().as_uri()}" for wheel in wheels]
+        cache.provide(
+            recipe.folder, lambda: _build(recipe, pins, requirements, constraints), budget=_BUDGET
+        )
+    elif not cache.is_ready(recipe.folder):
+        for argv in [recipe.create(), recipe.resolve(), *recipe.fill()]:
             console.say(f"$ {console.command_line(argv)}")
-        return recipe.python
-    with files.locked(recipe.folder.with_suffix(".lock")):
-        if not ready.exists():
-            pins = [f"{wheel.name} @ {Path(wheel.path).as_uri()}" for wheel in wheels]
-            _build(recipe, pins, requirements, constraints)
-            files.prune(recipe.folder.parent, _READY, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
-        ready.touch()
     return recipe.python
 
 
@@ -154,31 +148,25 @@ def _build(
 ) -> None:
     folder, wheels = recipe.folder, recipe.wheels
     console.say(f"Making an environment in {folder}", "dim")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    try:
-        (folder / "requirements.in").write_text("\n".join([*pins, *requirements]))
-        (folder / "constraints.in").write_text("\n".join(constraints))
-        (folder / "overrides.in").write_text("\n".join(pins))
-        _check(process.run(recipe.create()))
-        resolved = process.run(recipe.resolve())
-        if resolved.code and pins:
-            _check(process.run([*recipe.resolve(), "--overrides=overrides.in"]))
-            reason = " ".join(resolved.stderr.split())
-            console.warn(f"the given wheels stay, against what other packages ask for. {reason}")
-        else:
-            _check(resolved)
-        for argv in recipe.fill():
-            _check(process.run(argv))
-        shutil.rmtree(folder / "unpacked", ignore_errors=True)
-        # A requirement's URL may hold a login.
-        for name in ("requirements.in", "constraints.in", "resolved.txt"):
-            (folder / name).unlink()
-        for wheel in wheels:
-            _verify(wheel, site_packages(recipe.python))
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
+    (folder / "requirements.in").write_text("\n".join([*pins, *requirements]))
+    (folder / "constraints.in").write_text("\n".join(constraints))
+    (folder / "overrides.in").write_text("\n".join(pins))
+    _check(process.run(recipe.create()))
+    resolved = process.run(recipe.resolve())
+    if resolved.code and pins:
+        _check(process.run([*recipe.resolve(), "--overrides=overrides.in"]))
+        reason = " ".join(resolved.stderr.split())
+        console.warn(f"the given wheels stay, against what other packages ask for. {reason}")
+    else:
+        _check(resolved)
+    for argv in recipe.fill():
+        _check(process.run(argv))
+    shutil.rmtree(folder / "unpacked", ignore_errors=True)
+    # A requirement's URL may hold a login.
+    for name in ("requirements.in", "constraints.in", "resolved.txt"):
+        (folder / name).unlink()
+    for wheel in wheels:
+        _verify(wheel, site_packages(recipe.python))
 
 
 def _check(done: process.Finished) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rocm_ci import console
 from rocm_ci.results.record import Wheel
-from rocm_ci.wheels.interpreter import executable
+from rocm_ci.wheels.interpreter import executable, is_version
 from rocm_ci.wheels.last_build import LastBuild, read_last_build
 from rocm_ci.workspace import Workspace
 
@@ -23,18 +23,23 @@ def prepare(
     """In this order: the named wheels, the named interpreter, the last build, the default one."""
     named = workspace.settings.test.python
     last = read_last_build(workspace) if workspace.is_bazel else None
-    if wheels_dir or (last and not named):
+    if wheels_dir or (last and (not named or is_version(named))):
         return _made_for_wheels(workspace, backend, wheels_dir, last, dry_run)
     python = executable(named)
     if not named:
         console.say(f"Testing the packages of {python}; --python or --wheels names others.")
+    elif last:
+        console.say(
+            f"Testing the packages of {python}, not the last build's wheels; "
+            f"--wheels {console.command_line([last.folder])} tests those."
+        )
     return Installed(python)
 
 
 def _made_for_wheels(
     workspace: Workspace, backend: str, folder: Path | None, last: LastBuild | None, dry_run: bool
 ) -> Installed:
-    from rocm_ci.wheels import common_options, environment, sanitizer, under_test, wheelset
+    from rocm_ci.wheels import common_options, environment, runtime, under_test, wheelset
 
     settings = workspace.settings
     if folder:
@@ -44,6 +49,11 @@ def _made_for_wheels(
         wheels, _ = under_test.chosen_wheels(workspace, backend, last, None, dry_run)
         # Under Bazel, jax itself comes from the checkout. Here it has to be a wheel.
         wheels += [wheel for wheel in (last.wheels if last else ()) if wheel.name == "jax"]
+        if (release := environment.jax_version(wheels)) and all(w.name != "jax" for w in wheels):
+            console.warn(
+                f"the last build made no jax wheel, so the tests get the released jax {release}, "
+                "not this checkout's. Add `jax` to the wheels that you build."
+            )
     requirements = [
         *settings.test.requirements,
         *environment.matching_jax(wheels),
@@ -52,8 +62,5 @@ def _made_for_wheels(
     python = environment.make_environment(
         wheels, python=settings.test.python, requirements=requirements, dry_run=dry_run
     )
-    env = {}
-    if not dry_run and (runtime := sanitizer.runtime_for(wheels)):
-        clang = settings.build.clang or (last.clang if last else "")
-        env = sanitizer.run_environment(workspace, runtime, clang, dry_run=False)
+    env = runtime.variables(workspace, backend, wheels, last, dry_run=dry_run)
     return Installed(str(python), wheels, env)

@@ -86,6 +86,11 @@ def find_python(python: str = "", *, dry_run: bool = False) -> Path:
 
 def executable_path(python: str) -> str:
     """The absolute path of a named interpreter, with its links kept, as a venv needs."""
+    if is_version(python):
+        raise UsageError(
+            f"{python} is a version, but the packages of an interpreter are needed here",
+            "Name its executable, such as .venv/bin/python.",
+        )
     if not (found := shutil.which(os.path.expanduser(python))):
         raise UsageError(f"there is no Python at {python}", _REMEDY)
     return os.path.abspath(found)

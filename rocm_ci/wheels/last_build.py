@@ -1,6 +1,8 @@
 """The record of a workspace's last build, which tells `test` its wheels and configuration."""
 
 import contextlib
+from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 
@@ -34,7 +36,7 @@ class LastBuild(msgspec.Struct, frozen=True):
     folder: str
     wheels: list[Wheel]
     configurations: list[Configuration]
-    #: Those that were named, if any.
+    #: Those that were named, if any, and the ROCm install that was used.
     bazel: str = ""
     clang: str = ""
     rocm_path: str = ""
@@ -52,12 +54,21 @@ def read_last_build(workspace: Workspace) -> LastBuild | None:
         raise UsageError(
             f"{path} is damaged or from another version of rocm_ci", "Run `rocm_ci build` again."
         )
-    return record
+    return _with_paths(record, lambda path: workspace.root / path)
 
 
 def write_last_build(workspace: Workspace, record: LastBuild) -> None:
+    """Paths in the workspace are stored relative to it, so that a copy of it uses its own."""
+    root = workspace.root
+    record = _with_paths(record, lambda p: p.relative_to(root) if p.is_relative_to(root) else p)
     content = msgspec.json.format(msgspec.json.encode(record))
     files.write_if_changed(workspace.make_state() / _RECORD, content)
+
+
+def _with_paths(record: LastBuild, convert: Callable[[Path], Path]) -> LastBuild:
+    replace = msgspec.structs.replace
+    wheels = [replace(wheel, path=str(convert(Path(wheel.path)))) for wheel in record.wheels]
+    return replace(record, folder=str(convert(Path(record.folder))), wheels=wheels)
 
 
 def build_lock(workspace: Workspace) -> contextlib.AbstractContextManager[None]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from rocm_ci import files, process
 from rocm_ci.errors import InfrastructureError
 from rocm_ci.results.record import Wheel
+from rocm_ci.wheels import cache
 from rocm_ci.workspace import Workspace
 
 _CONFIG = "asan_shared"
@@ -36,24 +37,25 @@ def build_options(defined_configs: Collection[str]) -> list[str]:
     ]
 
 
-def runtime_for(wheels: Sequence[Wheel]) -> str:
+def runtime_for(wheels: Sequence[Wheel], *, dry_run: bool) -> str:
     """The ASan runtime that the wheels' binaries need, if there is one."""
-    return max(map(_runtime, wheels), default="")
+    return max((_runtime(wheel, dry_run) for wheel in wheels), default="")
 
 
-def _runtime(wheel: Wheel) -> str:
+def _runtime(wheel: Wheel, dry_run: bool) -> str:
     """Finding out takes a pass over the wheel, so the answer is kept."""
-    note = files.cache_dir("asan-runtimes", wheel.sha256)
-    if not note.exists():
-        from rocm_ci.wheels.audit.archive import open_archive
-        from rocm_ci.wheels.audit.contents import read_contents
+    if (noted := cache.read_note("asan-runtimes", wheel.sha256)) is not None:
+        return noted
+    from rocm_ci.wheels.audit.archive import open_archive
+    from rocm_ci.wheels.audit.contents import read_contents
 
-        with open_archive(Path(wheel.path)) as archive:
-            libraries = read_contents(archive, wheel.filename).libraries
-        needed = (name for library in libraries for name in library.linkage.needed)
-        runtime = next((name for name in needed if name.startswith(_RUNTIMES)), "")
-        files.write_if_changed(note, runtime.encode())
-    return note.read_text()
+    with open_archive(Path(wheel.path)) as archive:
+        libraries = read_contents(archive, wheel.filename).libraries
+    needed = (name for library in libraries for name in library.linkage.needed)
+    runtime = next((name for name in needed if name.startswith(_RUNTIMES)), "")
+    if not dry_run:
+        cache.write_note("asan-runtimes", wheel.sha256, runtime)
+    return runtime
 
 
 def run_environment(
@@ -74,7 +76,7 @@ def run_environment(
     if found is None:
         raise InfrastructureError(
             f"the wheels were built with ASan, but its runtime {runtime} is not on this machine",
-            "Name the clang that built them in ROCM_CI_CLANG, or their g++ in CXX.",
+            "Name the clang that built them in ROCM_CI_BUILD_CLANG, or their g++ in CXX.",
         )
     # Python does not link libstdc++, and ASan must find __cxa_throw in it at start-up.
     return {"LD_PRELOAD": f"{found.resolve()}:libstdc++.so.6", "ASAN_OPTIONS": ":".join(options)}

@@ -6,57 +6,33 @@ Bazel notices no change in a wheel that keeps its name, but does notice a reposi
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_ci import files
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
-from rocm_ci.wheels import sanitizer
+from rocm_ci.wheels import cache
 
 _FORMAT = 1
-#: Written last and touched at each use. It names the ASan runtime, if the wheels need one.
-_READY = "ready"
-_KEEP = 4
-_IDLE_SECONDS = 24 * 3600
+_BUDGET = 10 << 30
 _DATA_FOLDER = re.compile(r"^[^/]+\.data/(?:pure|plat)lib/")
 
 
-@dataclass(frozen=True)
-class Staged:
-    repository: Path
-    asan_runtime: str
-
-
-def stage(wheels: Sequence[Wheel], extra_files: Mapping[str, str], *, dry_run: bool) -> Staged:
+def stage(wheels: Sequence[Wheel], extra_files: Mapping[str, str], *, dry_run: bool) -> Path:
     identity = repr([_FORMAT, sorted(w.sha256 for w in wheels), sorted(extra_files.items())])
     folder = files.cache_dir("staged", hashlib.sha256(identity.encode()).hexdigest()[:20])
-    repository, ready = folder / "repository", folder / _READY
-    if not dry_run:
-        with files.locked(folder.with_suffix(".lock")):
-            if not ready.exists():
-                _fill(repository, wheels, extra_files, ready)
-                files.prune(folder.parent, _READY, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
-            ready.touch()
-    return Staged(repository, ready.read_text() if ready.exists() else "")
+    repository = folder / "repository"
 
-
-def _fill(
-    repository: Path, wheels: Sequence[Wheel], extra_files: Mapping[str, str], ready: Path
-) -> None:
-    shutil.rmtree(repository, ignore_errors=True)
-    try:
+    def fill() -> None:
         for wheel in wheels:
             _unpack(wheel, repository / "site-packages")
-        runtime = sanitizer.runtime_for(wheels)
-    except BaseException:
-        shutil.rmtree(repository.parent, ignore_errors=True)
-        raise
-    for name, text in {"WORKSPACE": "", **extra_files}.items():
-        (repository / name).write_text(text)
-    files.write_if_changed(ready, runtime.encode())
+        for name, text in {"WORKSPACE": "", **extra_files}.items():
+            (repository / name).write_text(text)
+
+    if not dry_run:
+        cache.provide(folder, fill, budget=_BUDGET)
+    return repository
 
 
 def _unpack(wheel: Wheel, site: Path) -> None:

@@ -8,15 +8,12 @@ from pathlib import Path
 from rocm_ci.bazel.client import Bazel
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
-from rocm_ci.rocm.installs import find_install
-from rocm_ci.wheels import choice, sanitizer
+from rocm_ci.wheels import choice, runtime
 from rocm_ci.wheels import common_options as common
 from rocm_ci.wheels.last_build import Configuration, LastBuild, build_lock, read_last_build
 from rocm_ci.wheels.staging import stage
 from rocm_ci.wheels.wheelset import wheel_files
 from rocm_ci.workspace import Workspace
-
-_DEFAULT_ROCM = Path("/opt/rocm")
 
 
 @dataclass(frozen=True)
@@ -37,12 +34,13 @@ def prepare(workspace: Workspace, backend: str, *, wheels_dir: Path | None, dry_
         last = read_last_build(workspace)
         wheels, version = chosen_wheels(workspace, backend, last, wheels_dir, dry_run)
         staged = stage(wheels, how.repository_files, dry_run=dry_run) if wheels else None
+        env = runtime.variables(workspace, backend, wheels, last, dry_run=dry_run)
 
     built = _configuration(workspace, last, version)
+    bazelrcs = common.rocm_bazelrcs(workspace) if backend == "rocm" else []
     if built and (backend == "rocm" or not built.rocm):
-        bazelrcs, options = built.bazelrcs, [*built.options]
+        bazelrcs, options = list(dict.fromkeys([*bazelrcs, *built.bazelrcs])), [*built.options]
     else:
-        bazelrcs = common.rocm_bazelrcs(workspace) if backend == "rocm" else []
         options = [] if settings.build.python_packages else _hermetic_python(version)
     if built and built.python and not settings.test.python:
         python = built.python
@@ -50,12 +48,8 @@ def prepare(workspace: Workspace, backend: str, *, wheels_dir: Path | None, dry_
         python = common.host_python(workspace, version, backend, dry_run=dry_run)
     options += common.host_python_options(python)
 
-    env = _rocm_environment(workspace, last) if backend == "rocm" else {}
     if staged:
-        options += [f"--override_repository={n}={staged.repository}" for n in how.repositories]
-        if staged.asan_runtime:
-            clang = settings.build.clang or (last.clang if last else "")
-            env |= sanitizer.run_environment(workspace, staged.asan_runtime, clang, dry_run=dry_run)
+        options += [f"--override_repository={name}={staged}" for name in how.repositories]
 
     named = settings.bazel or (last.bazel if last and os.path.exists(last.bazel) else "")
     bazel = common.workspace_bazel(workspace, named, dry_run=dry_run)
@@ -119,17 +113,3 @@ def _hermetic_python(version: str) -> list[str]:
     if version.endswith("-ft"):
         options.append("--@rules_python//python/config_settings:py_freethreaded=yes")
     return options
-
-
-def _rocm_environment(workspace: Workspace, last: LastBuild | None) -> dict[str, str]:
-    """Under Bazel no wheel lies in a real site-packages, so its RUNPATH reaches only /opt/rocm."""
-    named = workspace.settings.build.rocm_path or (last.rocm_path if last else "")
-    install = find_install(Path(named) if named else None)
-    if (
-        not install
-        or install.in_default_folders
-        or install.root.resolve() == _DEFAULT_ROCM.resolve()
-    ):
-        return {}
-    folders = [*map(str, install.library_folders), os.environ.get("LD_LIBRARY_PATH", "")]
-    return {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}

@@ -1,6 +1,5 @@
 """A set of wheels: the wheels of one folder, one per distribution, each with its hash."""
 
-import contextlib
 import hashlib
 import time
 from pathlib import Path
@@ -10,6 +9,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from rocm_ci import files
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
+from rocm_ci.wheels import cache
 from rocm_ci.wheels.interpreter import version_for
 
 # File times are coarse, so a file this fresh could change again without its times changing.
@@ -59,14 +59,12 @@ def read_wheel(path: Path, *, dry_run: bool = False) -> Wheel:
 def _sha256(path: Path, dry_run: bool) -> str:
     stat = path.stat()
     state = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    note = files.cache_dir("wheel-hashes", hashlib.sha256(bytes(path.resolve())).hexdigest()[:32])
-    with contextlib.suppress(OSError):
-        noted_state, _, digest = note.read_text().rpartition(" ")
-        if noted_state == state:
-            return digest
+    key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:32]
+    noted_state, _, digest = (cache.read_note("wheel-hashes", key) or "").rpartition(" ")
+    if noted_state == state:
+        return digest
     settled = time.time() - stat.st_ctime > _SETTLED_SECONDS
     digest = files.sha256(path)
     if settled and not dry_run:
-        with contextlib.suppress(OSError):
-            files.write_if_changed(note, f"{state} {digest}".encode())
+        cache.write_note("wheel-hashes", key, f"{state} {digest}")
     return digest

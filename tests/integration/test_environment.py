@@ -8,7 +8,7 @@ import pytest
 
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
-from rocm_ci.wheels import environment, wheelset
+from rocm_ci.wheels import wheelset
 from rocm_ci.wheels.environment import installed_packages, make_environment, matching_jax
 from rocm_ci.wheels.interpreter import find_python, version_for
 from rocm_ci.wheels.wheelset import read_wheels
@@ -112,14 +112,6 @@ def test_a_dry_run_prints_the_commands_and_writes_nothing(dist, tmp_path, capsys
     make_environment(read_wheels(dist, dry_run=True), python="3.99", dry_run=True)
     assert "mine-1.0-py3-none-any.whl" in capsys.readouterr().err
     assert not (tmp_path / "cache").exists()
-
-
-def test_only_environments_long_unused_are_pruned(monkeypatch):
-    monkeypatch.setattr(environment, "_KEEP", 1)
-    old, recent = (make_environment([], constraints=[name]) for name in "ab")
-    os.utime(old.parents[1] / "ready", (1, 1))
-    make_environment([], constraints=["c"])
-    assert (old.exists(), recent.exists()) == (False, True)
 
 
 def test_a_folder_must_hold_one_wheel_of_each_distribution(dist):

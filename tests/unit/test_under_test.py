@@ -20,6 +20,7 @@ from tests.support.small_jax import write_rocm, write_tree, write_wheel
 JAXLIB = "jaxlib-0.10.2-cp312-cp312-linux_x86_64.whl"
 PLUGIN = "jax_rocm7_plugin-0.10.2-cp312-cp312-linux_x86_64.whl"
 PJRT = "jax_rocm7_pjrt-0.10.2-py3-none-linux_x86_64.whl"
+FOR_ROCM = Configuration("3.12", ["build/rocm/rocm.bazelrc"], ["--config=rocm"], rocm=True)
 
 
 @pytest.fixture
@@ -43,11 +44,14 @@ def repository(prepared, name="pypi_jaxlib"):
     return Path(next(o for o in prepared.options if o.startswith(prefix)).removeprefix(prefix))
 
 
-def record_build(root, paths):
-    built = Configuration("3.12", ["build/rocm/rocm.bazelrc"], ["--config=rocm"], rocm=True)
+def record_build(root, paths, built=FOR_ROCM, **fields):
     wheels = [read_wheel(path) for path in paths]
-    last = LastBuild(FORMAT, True, str(root / "dist"), wheels, [built])
+    last = LastBuild(FORMAT, True, str(root / "dist"), wheels, [built], **fields)
     write_last_build(open_workspace(root), last)
+
+
+def direct(root, backend="cpu", wheels=None, **flags):
+    return installed.prepare(open_workspace(root, flags=flags), backend, wheels, dry_run=True)
 
 
 def test_a_prebuilt_jaxlib_needs_no_build(root):
@@ -106,6 +110,10 @@ def test_a_wheel_that_replaced_the_built_one_must_be_asked_for(root):
         ([JAXLIB, JAXLIB.replace("0.10.2", "0.9.2"), PLUGIN, PJRT], "not clear which"),
         ([JAXLIB, PLUGIN, PJRT.replace("rocm7", "rocm60")], "do not belong together"),
         ([JAXLIB, PLUGIN, PJRT.replace("0.10.2", "0.9.2")], "do not belong together"),
+        (
+            [JAXLIB, PLUGIN.replace(".2-", ".2.dev1-"), PJRT.replace(".2-", ".2.dev2-")],
+            "different builds",
+        ),
         ([JAXLIB.replace("0.10.2", "0.10.1"), PLUGIN, PJRT], "different releases"),
         ([JAXLIB, PLUGIN.replace("312", "313"), PJRT], "no wheel fits Python"),
     ],
@@ -132,11 +140,13 @@ def test_a_truncated_wheel_is_refused_and_leaves_nothing_staged(root, tmp_path):
     assert not list(tmp_path.glob("cache/staged/*/*"))
 
 
-def test_an_install_outside_opt_rocm_is_put_on_the_library_path(root, tmp_path):
-    fill(root, JAXLIB, PLUGIN, PJRT)
-    rocm = write_rocm(tmp_path / "rocm")
-    env = setup(root, "rocm", build={"rocm_path": rocm}).env
-    assert env["LD_LIBRARY_PATH"].split(":")[0] == str(rocm / "lib")
+@pytest.mark.parametrize("runner", [setup, direct])
+def test_an_install_outside_opt_rocm_is_put_on_the_library_path(root, tmp_path, runner):
+    built_with, named = (write_rocm(tmp_path / name) for name in ("built with", "named"))
+    record_build(root, fill(root, JAXLIB, PLUGIN, PJRT), rocm_path=str(built_with))
+    for rocm, build in ((built_with, {}), (named, {"rocm_path": named})):
+        env = runner(root, "rocm", build=build).env
+        assert env["LD_LIBRARY_PATH"].split(":")[0] == str(rocm / "lib")
 
 
 def test_suppressions_reach_the_preloaded_runtime(root, tmp_path):
@@ -213,6 +223,41 @@ def test_each_spelling_of_a_free_threaded_python(root, version):
 def test_python_picks_among_wheels_for_the_direct_runner_too(root):
     running = JAXLIB.replace("312", f"3{sys.version_info.minor}")
     fill(root, running, JAXLIB.replace("312", "399"))
-    workspace = open_workspace(root, flags={"test": {"python": sys.executable}})
-    found = installed.prepare(workspace, "cpu", root / "dist", dry_run=True)
+    found = direct(root, wheels=root / "dist", test={"python": sys.executable})
     assert [wheel.filename for wheel in found.wheels] == [running]
+
+
+def test_a_python_version_picks_among_the_last_builds_wheels(root):
+    with pytest.raises(UsageError, match="is a version"):
+        direct(root, test={"python": "3.99"})
+    newer = JAXLIB.replace("312", "399")
+    record_build(root, fill(root, JAXLIB, newer))
+    assert [wheel.filename for wheel in direct(root, test={"python": "3.99"}).wheels] == [newer]
+
+
+def test_the_direct_runner_says_what_does_not_come_from_the_last_build(root, capsys):
+    record_build(root, fill(root, JAXLIB))
+    assert direct(root, test={"python": sys.executable}).wheels == []
+    assert "not the last build's wheels" in capsys.readouterr().err
+    direct(root)
+    assert "released jax 0.10.2" in capsys.readouterr().err
+    record_build(root, fill(root, JAXLIB, "jax-0.10.2-py3-none-any.whl"))
+    assert [wheel.name for wheel in direct(root).wheels] == ["jaxlib", "jax"]
+    assert "released" not in capsys.readouterr().err
+
+
+def test_a_copy_of_the_workspace_tests_its_own_wheels(root, tmp_path):
+    record_build(root, fill(root, JAXLIB, PLUGIN, PJRT)[1:])
+    copy = shutil.copytree(root, tmp_path / "copy")
+    assert {Path(wheel.path).parent for wheel in setup(copy, "rocm").wheels} == {copy / "dist"}
+
+
+def test_rocms_configs_are_defined_after_a_build_of_jaxlib_alone(root):
+    plain = Configuration("3.12", [], [], rocm=False)
+    record_build(root, fill(root, JAXLIB, PLUGIN, PJRT)[:1], plain)
+    assert setup(root, "rocm").bazel.startup == ("--bazelrc=build/rocm/rocm.bazelrc",)
+
+
+def test_a_wrong_rocm_path_variable_does_not_pick_another_install(root, tmp_path):
+    env = {"ROCM_PATH": "nowhere", "ROCM_HOME": str(write_rocm(tmp_path / "other"))}
+    assert "ROCM_PATH is wrong" in rocm_ci("build", cwd=root, env=env, expect=2).stderr
