@@ -4,11 +4,14 @@ Run it from the top of the repository: python benchmarks/storage.py
 """
 
 import argparse
+import asyncio
+import contextlib
 import filecmp
 import itertools
 import random
 import sys
 import tempfile
+import threading
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -19,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from rocm_ci.bazel.conda import provision
 from tests.support.cli import COMMAND
-from tests.support.minio import serving
+from tests.support.minio import Minio, serving
 from tests.support.stored_runs import make_run
 
 
@@ -40,6 +43,36 @@ def make_wheels(folder: Path, megabytes: int) -> Path:
         with zipfile.ZipFile(path, "w") as wheel, wheel.open("library.so", "w") as library:
             library.writelines(generator.randbytes(1 << 20) for _ in range(size))
     return folder
+
+
+def distant(minio: Minio, seconds: float) -> Minio:
+    """The same server behind a relay on loopback that holds back the start of each answer."""
+
+    async def copy(reader, writer, before):
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            while chunk := await reader.read(1 << 20):
+                await before()
+                writer.write(chunk)
+                await writer.drain()
+
+    async def relay(reader, writer):
+        answers, requests = await asyncio.open_connection(*minio.url[7:].split(":"), limit=1 << 20)
+        asked = asyncio.Event()
+
+        async def ask():
+            asked.set()
+
+        async def answer():
+            if asked.is_set():
+                asked.clear()
+                await asyncio.sleep(seconds)
+
+        await asyncio.gather(copy(reader, requests, ask), copy(answers, writer, answer))
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0, limit=1 << 20))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return Minio(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
 
 
 def compare(label, source, aws, minio, rounds):
@@ -85,10 +118,12 @@ def main() -> None:
     parser.add_argument("--logs", type=int, default=1000, help="log files in the run")
     parser.add_argument("--megabytes", type=int, default=150, help="size of the large wheel")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--latency", type=float, metavar="MS", help="delay each answer so long")
     parser.add_argument("--aws", help="the AWS CLI [default: version 2, from conda-forge]")
     args = parser.parse_args()
     aws = args.aws or provision("awscli", ["awscli>=2"]) / "bin/aws"
-    with tempfile.TemporaryDirectory() as name, serving(Path(name)) as minio:
+    with tempfile.TemporaryDirectory() as name, serving(Path(name)) as near:
+        minio = distant(near, args.latency / 1000) if args.latency else near
         print(timed([aws, "--version"], env=minio.env).output)
         sources = {
             f"run, {args.logs:,} logs": make_logs(Path(name, "run"), args.logs),

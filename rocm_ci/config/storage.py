@@ -17,7 +17,7 @@ class StorageSettings(Section, frozen=True):
     require: tuple[str, ...] = ()
     #: Download only the wheels for this Python version, such as `3.12` or `3.14t`.
     wheel_python: Annotated[str, also("JAXCI_HERMETIC_PYTHON_VERSION")] = ""
-    #: Requests at once.
-    connections: Annotated[int, Meta(ge=1, le=128)] = 8
+    #: Requests at once. A run's many small logs wait for round trips, not for bandwidth.
+    connections: Annotated[int, Meta(ge=1, le=128)] = 32
     #: Seconds to wait for a connection, and for the service's first answer.
     answer_timeout: Annotated[float, Meta(gt=0, le=3600)] = 3

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from rocm_ci import console
 from rocm_ci.errors import ExitCode
+from rocm_ci.results.folder import origin
 from rocm_ci.results.record import Case, Launch, Problem, Verdict
 from rocm_ci.results.run import Run, Tally, worst
 from rocm_ci.results.suite import BAD, Suite, suites_of
@@ -81,10 +82,15 @@ def shown_path(path: Path) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
+def shown_run(folder: Path) -> str:
+    """What names the run in a command. The path of a copy from S3 is of no use to others."""
+    return origin(folder) or shown_path(folder)
+
+
 def repro_command(folder: Path, case: Case) -> str:
     """The shell command that reproduces a case of the run in `folder`."""
     name = f"{case.target}::{case.name}"
-    return shlex.join(["rocm_ci", "repro", shown_path(folder), name])
+    return shlex.join(["rocm_ci", "repro", shown_run(folder), name])
 
 
 def first_line(text: str, width: int = 200) -> str:

@@ -12,7 +12,7 @@ from rocm_ci.report.summary import (
     failure_key,
     first_line,
     grouped,
-    shown_path,
+    shown_run,
 )
 from rocm_ci.results.run import Run
 
@@ -43,7 +43,7 @@ def show(summary: Summary, write: Write = console.out, extra: Sequence[Line] = (
             write(text, style)
         write("", "")
     folder = summary.run and summary.run.folder
-    place = f"; run folder: {shown_path(folder)}" if folder else ""
+    place = f"; run folder: {shown_run(folder)}" if folder else ""
     write(summary.verdict + place, "red" if summary.exit_code else "green")
 
 

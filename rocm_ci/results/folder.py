@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from rocm_ci.errors import UsageError
+from rocm_ci.files import cache_dir
 from rocm_ci.results.record import FORMAT, Entry, Header
 from rocm_ci.results.run import Run
 
@@ -19,6 +20,9 @@ MANIFEST = "run-manifest.json"
 HTML = "report.html"
 LOGS = "logs"
 LATEST = "latest"
+#: The cache's folder for copies from S3, and the file beside each copy that holds its address.
+COPIES = "s3"
+ORIGIN = ".origin"
 
 _decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
@@ -37,6 +41,14 @@ def runs_dir(state: Path) -> Path:
 
 def is_run(path: Path) -> bool:
     return (path / RECORD).is_file()
+
+
+def origin(folder: Path) -> str:
+    """The `s3://` address that the folder is the cache's copy of, if it is one."""
+    marker = folder.parent / ORIGIN
+    if marker.is_file() and folder.resolve().is_relative_to(cache_dir(COPIES).resolve()):
+        return marker.read_text(encoding="utf-8")
+    return ""
 
 
 def locate(name: str | Path, state: Path) -> Path:
@@ -77,7 +89,7 @@ def read(folder: Path) -> Run:
                     f"{path} has format {version}, and this rocm_ci reads up to {FORMAT}",
                     "Upgrade rocm_ci.",
                 )
-            run = Run(msgspec.json.decode(first, type=Header), folder)
+            run = Run(msgspec.json.decode(first, type=Header), folder, origin(folder))
             for number, line in enumerate(file, 2):  # noqa: B007
                 if line.endswith(b"\n"):
                     run.add(_decoder.decode(line))

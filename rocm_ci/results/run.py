@@ -79,9 +79,11 @@ class Tally:
 
 
 class Run:
-    def __init__(self, header: Header, folder: Path | None = None) -> None:
+    def __init__(self, header: Header, folder: Path | None = None, origin: str = "") -> None:
         self.header = header
         self.folder = folder
+        #: The `s3://` address, if the folder is only the cache's copy of it.
+        self.origin = origin
         self.launches: dict[str, Launch] = {}
         self.loaded: list[Loaded] = []
         self.end: End | None = None
@@ -149,7 +151,12 @@ class Run:
         problems = list(self._problems)
         if self.end is None or self.end.interrupted:
             how = "was interrupted" if self.end else "was killed, or is still going"
-            remedy = f"Finish it with `rocm_ci test --resume {shlex.quote(str(self.folder))}`."
+            remedy = (
+                f"Finish it with `rocm_ci download {shlex.quote(self.origin)} --out run` "
+                "and `rocm_ci test --resume run`."
+                if self.origin
+                else f"Finish it with `rocm_ci test --resume {shlex.quote(str(self.folder))}`."
+            )
             problems.append(Problem("unfinished", f"the run {how}", ExitCode.INTERRUPTED, remedy))
         elif not any(p.exit_code for p in problems) and next(self.cases(), None) is None:
             remedy = "Check the targets, filters, tags and partition."

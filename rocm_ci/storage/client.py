@@ -1,6 +1,7 @@
 """The connection to S3: small objects, listings, and failures as errors with a remedy."""
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -117,6 +118,8 @@ class Service:
 
     def __init__(self, settings: StorageSettings) -> None:
         self._connections = settings.connections
+        # botocore's models are many objects that all stay. Collections would only walk them.
+        gc.disable()
         try:
             core = botocore.session.get_session()
             parsers = core.get_component("response_parser_factory")
@@ -131,6 +134,9 @@ class Service:
                 f"cannot set up S3: {error}",
                 "Check --endpoint-url (as in https://HOST:PORT), the AWS_* variables and ~/.aws.",
             ) from None
+        finally:
+            gc.freeze()
+            gc.enable()
         with _explained("the source of the AWS credentials"):
             if credentials := session.get_credentials():
                 for secret in filter(None, (credentials.secret_key, credentials.token)):
@@ -186,6 +192,7 @@ def _client(
         read_timeout=read_timeout,
         retries={"mode": "standard", "total_max_attempts": attempts},
         max_pool_connections=settings.connections + 1,
+        parameter_validation=False,
         # Content-MD5 and the index's SHA-256 protect the data. Every service knows those, while
         # many compatible ones refuse the newer checksum trailers.
         request_checksum_calculation="when_required",

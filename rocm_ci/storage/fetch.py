@@ -1,8 +1,12 @@
 """Chooses a stored set and brings it to a local folder, verified."""
 
+import contextlib
+import fcntl
+import hashlib
 import os
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +14,7 @@ from msgspec.structs import replace
 from rocm_ci import console, files
 from rocm_ci.config.storage import StorageSettings
 from rocm_ci.errors import UsageError
+from rocm_ci.results.folder import COPIES, ORIGIN
 from rocm_ci.storage import catalog, transfer, wheel_files
 from rocm_ci.storage.address import Address
 from rocm_ci.storage.catalog import StoredSet
@@ -17,7 +22,6 @@ from rocm_ci.storage.client import Service, Store
 from rocm_ci.storage.index import File, Kind, unmet
 from rocm_ci.storage.payload import KEY_FILES
 
-_USED = ".used"
 _KEEP = 4
 _IDLE_SECONDS = 7 * 24 * 3600
 
@@ -28,11 +32,13 @@ def local_copy(address: str, settings: StorageSettings, kind: Kind | None = None
     with Service(settings).connect(origin) as store:
         chosen = choose(store, origin, kind, settings.wheel_python, settings.require)
         index = chosen.index
-        folder = files.cache_dir("s3", index.digest[:32], index.name)
-        with files.locked(folder.parent / "lock"):
-            (folder.parent / _USED).touch()
+        key = hashlib.sha256(f"{chosen.folder} {index.digest}".encode()).hexdigest()
+        folder = files.cache_dir(COPIES, key[:32], index.name)
+        with files.locked(folder.parent / ".lock"):
+            with files.atomic_write(folder.parent / ORIGIN) as file:
+                file.write(str(chosen.folder).encode())
             download(store, chosen, folder, outdated(chosen, folder))
-    files.prune(files.cache_dir("s3"), _USED, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
+    files.prune(files.cache_dir(COPIES), ORIGIN, keep=_KEEP, idle_seconds=_IDLE_SECONDS)
     console.say(f"Using {chosen.folder}", "dim")
     return folder
 
@@ -107,8 +113,7 @@ def download(
     """
     if any(not chosen.index.files[name].sha256 for name in names):
         console.warn(f"{chosen.folder} has no SHA-256 sums; checking sizes and the wheels' CRCs")
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".", folder, ignore_cleanup_errors=True) as stage:
+    with _staging(folder) as stage:
         # The file that makes the folder a run comes last, in case this process is killed.
         ordered = sorted(names, key=lambda name: name in KEY_FILES.values())
         transfers = {
@@ -118,7 +123,6 @@ def download(
             for number, name in enumerate(ordered)
         }
         transfer.receive(store, list(transfers.values()))
-        store.map(_verify, transfers.values())
         for path, staged in transfers.items():
             if keep and path.exists() and files.sha256(path) != files.sha256(staged.path):
                 raise _in_the_way(path)
@@ -127,9 +131,17 @@ def download(
             staged.path.replace(path)
 
 
-def _verify(staged: transfer.Transfer) -> None:
-    if not staged.file.sha256:
-        if not wheel_files.passes_crc(staged.path):
-            raise transfer.damaged(staged, "is not a whole wheel")
-    elif not _equals(staged.path, staged.file):
-        raise transfer.damaged(staged, "does not have the SHA-256 that was uploaded")
+@contextlib.contextmanager
+def _staging(folder: Path) -> Iterator[str]:
+    """A hidden folder in `folder`. Downloads take turns, so any other is that of a killed one."""
+    prefix, suffix = ".rocm_ci-", ".partial"
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        for left in folder.glob(f"{prefix}*{suffix}"):
+            shutil.rmtree(left, ignore_errors=True)
+        with tempfile.TemporaryDirectory(suffix, prefix, folder, ignore_cleanup_errors=True) as new:
+            yield new
+    finally:
+        os.close(descriptor)

@@ -15,6 +15,7 @@ from rocm_ci.errors import InfrastructureError, UsageError
 from rocm_ci.storage.address import Address
 from rocm_ci.storage.client import Listed, Store, error_code, is_conflict
 from rocm_ci.storage.index import File
+from rocm_ci.storage.wheel_files import passes_crc
 
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef
@@ -143,11 +144,22 @@ def _put_in_parts(store: Store, transfer: Transfer, conditions: dict[str, Any]) 
 
 
 def receive(store: Store, transfers: list[Transfer]) -> None:
-    """Downloads each object to its path, which must be new. The caller verifies the content."""
+    """Downloads each object to its path, which must be new, and verifies it."""
     for transfer in transfers:
         transfer.path.touch(exist_ok=False)
     parts = ((transfer, offset) for transfer in transfers for offset in transfer.parts)
-    store.map(lambda part: _get_part(store, *part), parts)
+    arrivals = store.pool.imap(lambda part: _get_part(store, *part), parts)
+    for transfer in transfers:
+        # Each part is hashed while those after it arrive.
+        digest = hashlib.sha256()
+        for offset in transfer.parts:
+            next(arrivals)
+            digest.update(transfer.read(offset))
+        if not transfer.file.sha256:
+            if not passes_crc(transfer.path):
+                raise _damaged(transfer, "is not a whole wheel")
+        elif digest.hexdigest() != transfer.file.sha256:
+            raise _damaged(transfer, "does not have the SHA-256 that was uploaded")
 
 
 def _get_part(store: Store, transfer: Transfer, offset: int, retries: int = 2) -> None:
@@ -160,9 +172,9 @@ def _get_part(store: Store, transfer: Transfer, offset: int, retries: int = 2) -
     except exceptions.ClientError as error:
         if error_code(error) not in ("NoSuchKey", "InvalidRange"):
             raise
-        raise damaged(transfer, "is missing or cut short") from None
+        raise _damaged(transfer, "is missing or cut short") from None
     if answer["ContentLength"] != length:
-        raise damaged(transfer, "does not have the size that was uploaded")
+        raise _damaged(transfer, "does not have the size that was uploaded")
     try:
         with transfer.path.open("r+b") as file:
             file.seek(offset)
@@ -174,5 +186,5 @@ def _get_part(store: Store, transfer: Transfer, offset: int, retries: int = 2) -
         _get_part(store, transfer, offset, retries - 1)
 
 
-def damaged(transfer: Transfer, how: str) -> InfrastructureError:
+def _damaged(transfer: Transfer, how: str) -> InfrastructureError:
     return InfrastructureError(f"{transfer.address} {how}", "Upload it again.")

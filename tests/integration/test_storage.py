@@ -16,6 +16,7 @@ import pytest
 
 from rocm_ci.config.storage import StorageSettings
 from rocm_ci.errors import InfrastructureError, UsageError
+from rocm_ci.results import folder as run_folder
 from rocm_ci.storage import fetch, layouts, payload, transfer, upload
 from rocm_ci.storage.address import Address
 from rocm_ci.storage.client import Service
@@ -108,6 +109,9 @@ def test_round_trip_is_byte_identical(cli, minio, bucket, tmp_path):
     assert cli("upload", "run-1", "--to", f"s3://{bucket}/p", "--json").json["sent"] == 0
     report = cli("report", f"s3://{bucket}/p", "--json", expect=3)
     assert report.json["counts"]["crashed"] == 1
+    # The prefix would name another run after the next upload.
+    assert report.json["crashes"][0]["repro"].startswith(f"rocm_ci repro {sent['address']} ")
+    assert "cache" not in report.stderr.replace(str(tmp_path.parent), "")
 
 
 def test_a_killed_upload_completes_when_repeated_past_1000_keys(cli, send, minio, bucket, tmp_path):
@@ -130,6 +134,19 @@ def test_a_killed_upload_completes_when_repeated_past_1000_keys(cli, send, minio
     send(newer)
     minio.client.delete_object(Bucket=bucket, Key="p/LATEST")
     assert tree(fetch.local_copy(f"s3://{bucket}/p", SETTINGS)) == tree(newer)
+
+
+def test_a_killed_download_leaves_nothing_once_repeated(cli, send, tmp_path):
+    run, out = make_run(tmp_path / "source", logs=100), tmp_path / "out"
+    arguments = ["download", str(send(run)), "--out", out]
+    env = {**os.environ, "ROCM_CI_CONNECTIONS": "1"}
+    with subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, env=env) as child:
+        while not list(out.glob(".*/0")) and child.poll() is None:
+            time.sleep(0.005)
+        child.kill()
+    cli(*arguments)
+    assert tree(out) == tree(run)
+    assert not list(out.glob(".*"))
 
 
 def test_racing_publishers_leave_latest_on_the_newest(send, minio, bucket, tmp_path):
@@ -161,6 +178,8 @@ def test_a_resumed_run_replaces_its_earlier_upload_for_good(send, minio, bucket,
     killed = make_run(tmp_path / "killed", finished=False)
     early = send(killed)
     assert json.loads(minio.read(bucket, f"{early.key}/run-manifest.json"))["exit_code"] == 130
+    (unfinished,) = run_folder.read(fetch.local_copy(str(early), SETTINGS)).problems
+    assert f"rocm_ci download {early} " in unfinished.remedy
     whole = send(make_run(tmp_path / "whole"))
     send(killed)
     assert pointer(minio, bucket) == whole != early
@@ -251,7 +270,7 @@ def test_damage_is_found_and_uploading_again_mends_it(cli, send, minio, bucket, 
     minio.write(bucket, key, minio.read(bucket, key).upper())
     assert "SHA-256" in cli("download", folder, "--out", "copy", expect=5).stderr
     assert not list((tmp_path / "copy").iterdir())
-    minio.client.delete_object(Bucket=bucket, Key=f"{folder.key}/logs/1.log")
+    minio.client.delete_object(Bucket=bucket, Key=key)
     with pytest.raises(InfrastructureError, match="missing"):
         fetch.local_copy(str(folder), SETTINGS)
 
@@ -420,5 +439,5 @@ def test_the_cache_drops_copies_that_lie_unused(send, tmp_path):
     for day in range(6):
         address = send(pjrt(tmp_path / f"dist{day}", str(day)))
         copies.append(fetch.local_copy(str(address), SETTINGS))
-        os.utime(copies[-1].parent / ".used", (day, day))
+        os.utime(copies[-1].parent / run_folder.ORIGIN, (day, day))
     assert [copy.exists() for copy in copies] == [False] * 2 + [True] * 4
