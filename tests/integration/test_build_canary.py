@@ -18,7 +18,7 @@ from tests.support.cli import COMMAND, rocm_ci
 from tests.support.small_jax import write_wheel
 from tests.support.suites import Outcome
 
-HIP = ["hip-runtime-amd 6.3.3.*", "clangxx 19.*", "clang-tools 19.*", "lld"]
+HIP = ["hip-runtime-amd 6.3.3.*", "clangxx 19.*", "clang-tools 19.*", "llvm-tools 19.*", "lld"]
 PACKAGE = "build/plugin/rocm_canary/__init__.py"
 PROBE = """\
 import rocm_canary
