@@ -131,7 +131,7 @@ def add_run(database: Path, run: Run) -> None:
         bool(header.compile_cache),
         int(run.exit_code),
         msgspec.json.encode(run.tally().counts).decode(),
-        str(run.folder or "").encode(errors="replace").decode(),
+        str(run.origin or run.folder or "").encode(errors="replace").decode(),
     )
     with connect(database, write=True) as connection:
         connection.execute("DELETE FROM runs WHERE id = ?", [header.id])

@@ -19,6 +19,8 @@ BUILD = """
 load(":rule.bzl", "shell_test")
 shell_test(name = "ops", command = "exec {python} {root}/ops.py Ops", shard_count = 2)
 shell_test(name = "retried", command = "exec {python} {root}/ops.py Retried", flaky = True)
+shell_test(name = "late", command = "{python} {root}/ops.py Ops.test_a; exit 1")
+shell_test(name = "other", command = "cp {root}/green.xml $XML_OUTPUT_FILE; echo {fatal}; exit 134")
 shell_test(name = "plain", command = "true")
 shell_test(name = "segv", command = "kill -SEGV $$")
 shell_test(name = "stuck", command = "exec sleep 600", timeout = "short")
@@ -50,7 +52,9 @@ def test_a_tree_with_shards_retries_crashes_and_a_timeout(tmp_path):
     (root / "WORKSPACE").touch()
     (root / "ops.py").write_text(OPS)
     (root / "pkg/rule.bzl").write_text(RULE)
-    (root / "pkg/BUILD").write_text(BUILD.format(python=sys.executable, root=root))
+    (root / "green.xml").write_text('<testsuite><testcase name="green"/></testsuite>')
+    fatal = "Fatal Python error: Aborted"
+    (root / "pkg/BUILD").write_text(BUILD.format(python=sys.executable, root=root, fatal=fatal))
     startup = ["--batch", "--ignore_all_rc_files", f"--output_base={tmp_path / 'output'}"]
     bazel = find_bazel(root, startup=startup)
     offline = ["--noenable_bzlmod", "--experimental_repository_disable_download"]
@@ -65,9 +69,13 @@ def test_a_tree_with_shards_retries_crashes_and_a_timeout(tmp_path):
         ("//pkg:ops", "Ops.test_c"): ("crashed", "SIGABRT", False),
         ("//pkg:ops", "Ops.test_d"): ("failed", "", False),
         ("//pkg:retried", "Retried.test_once"): ("passed", "", True),
+        ("//pkg:late", "Ops.test_a"): ("passed", "", False),
+        ("//pkg:late", "<exit>"): ("failed", "", False),
+        ("//pkg:other", "green"): ("passed", "", False),
+        ("//pkg:other", "<exit>"): ("crashed", "SIGABRT", False),
         ("//pkg:plain", "pkg/plain"): ("passed", "", False),
         ("//pkg:segv", "<shard>"): ("crashed", "SIGSEGV", False),
         ("//pkg:stuck", "<shard>"): ("timeout", "", False),
     }
     document = rocm_ci("report", "bazel-testlogs", "--json", cwd=root, expect=3).json
-    assert document["counts"]["total"] == 8
+    assert document["counts"]["total"] == 12

@@ -1,4 +1,4 @@
-"""Recovers from a test's log what its JUnit file does not say."""
+"""Recovers from a test's log, and from Bazel's status file, what its JUnit file does not say."""
 
 import functools
 import os
@@ -18,6 +18,8 @@ _LINE_LIMIT = 65536
 _STATUS = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED )\] (\S*\.\S.*)")
 _VERDICTS = {"OK": Verdict.PASSED, "FAILED": Verdict.FAILED, "SKIPPED": Verdict.SKIPPED}
 _LAST_WORDS = re.compile(r"^Ran \d+ tests? in ", re.MULTILINE)
+# The protocol buffer TestResultData starts with its fields `cachable` and `test_passed`.
+_NOT_PASSED = re.compile(rb"(?:\x08[\x00\x01])?\x10\x00")
 
 
 @dataclass
@@ -71,9 +73,22 @@ def read_story(lines: Iterable[str], target: str, known: Container[str] = ()) ->
     return Story([case for name, case in finished.items() if name not in known], last, text)
 
 
-def after_last_words(log: Path) -> str:
-    """What the process printed after unittest's own summary, and so after it wrote its XML."""
+def tail(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _LINE_LIMIT))
-        _, *endings = _LAST_WORDS.split(file.read().decode(errors="replace"))
-    return redact(endings[-1].partition("\n")[2]) if endings else ""
+        return file.read().decode(errors="replace")
+
+
+def after_last_words(text: str) -> str:
+    """What the process printed after unittest's own summary, and so after it wrote its XML."""
+    _, *endings = _LAST_WORDS.split(text)
+    return endings[-1].partition("\n")[2] if endings else ""
+
+
+def failed_for_bazel(report: Path) -> bool:
+    """Whether Bazel, which goes by the exit code, noted beside the report that the test failed."""
+    status = report.with_suffix(".cache_status")
+    if not status.is_file():
+        return False
+    with status.open("rb") as file:
+        return bool(_NOT_PASSED.match(file.read(4)))

@@ -14,6 +14,7 @@ import msgspec
 from rocm_ci.diagnose import stacks
 from rocm_ci.errors import ExitCode, UsageError
 from rocm_ci.guard import junit
+from rocm_ci.redact import redact
 from rocm_ci.results import junit_writer
 from rocm_ci.results.junit_in import dialects, logs
 from rocm_ci.results.junit_in.parser import CutOffError, RawSuite, parse
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 Item = Suite | Problem
 
 _EXCERPT = 20_000
+_EXITED_BADLY = "Bazel counted the test as failed, though none of its cases did"
 _CRASHES = frozenset(verdict for verdict in Verdict if verdict.is_crash)
 _SIGNAL = re.compile(r"\bSIG[A-Z]+\b")
 # Bazel reports death by a signal as a shell does, and its own timeout as SIGALRM.
@@ -51,15 +53,14 @@ class Reader:
         target = label or Path(source).stem
         log = logs.log_beside(path)
         known: set[str] = set()
-        # A test that writes its own XML may still die afterwards.
-        may_die_later = False
+        is_absltest = False
         # Whether the file has shown anything that can account for the failures that it counts.
         red = False
         try:
             if log and not path.exists():
                 raise CutOffError
             for raw in parse(path):
-                may_die_later |= dialects.is_absltest(raw)
+                is_absltest |= dialects.is_absltest(raw)
                 for item in self._items(raw, source, label, log):
                     if isinstance(item, Suite) and log:
                         known.update(case.name for case in item.cases)
@@ -75,13 +76,19 @@ class Reader:
             story = logs.read_story(logs.lines_of(log) if log else (), target, known)
             yield Suite(target, self._died(story, target, f"{source} is {state}"), source=source)
             return
-        ending = logs.after_last_words(log) if log and may_die_later else ""
-        # One line is unittest's verdict. faulthandler is off by the time libraries are unloaded.
-        if "\n" in ending.strip() and self._classifier.shows_death(ending):
-            crash = named_case(target, "<exit>", Verdict.CRASHED, "it died on its way out")
-            crash.output = ending
-            self._explain(crash)
-            yield Suite(target, [crash], source=source)
+        unexplained = not red and logs.failed_for_bazel(path)
+        tail = logs.tail(log) if log and (is_absltest or unexplained) else ""
+        ending = redact(logs.after_last_words(tail) if is_absltest else tail)
+        # absltest's verdict is one line. faulthandler is off by the time libraries are unloaded.
+        if (unexplained or "\n" in ending.strip()) and self._classifier.shows_death(ending):
+            case = named_case(target, "<exit>", Verdict.CRASHED, "it died on its way out")
+            case.output = ending
+            self._explain(case)
+            yield Suite(target, [case], source=source)
+        elif unexplained:
+            case = named_case(target, "<exit>", Verdict.FAILED, _EXITED_BADLY)
+            case.output, case.error = ending, True
+            yield Suite(target, [case], source=source)
 
     def _items(self, raw: RawSuite, source: str, label: str, log: Path | None) -> Iterator[Item]:
         job, stem = "", Path(source).stem
