@@ -46,6 +46,11 @@ class Classifier:
 
     def explain_file(self, path: Path) -> Cause:
         """Reads a log of any size, through gzip if its name ends in `.gz`."""
+        if path.suffix.lower() in (".zip", ".xz", ".bz2", ".zst"):
+            raise UsageError(
+                f"{path} is an archive, not a log",
+                "Unpack it, or pipe it in, as in `unzip -p LOGS.zip | rocm_ci explain -`.",
+            )
         if path.suffix.lower() != ".gz":
             with path.open("rb") as file:
                 return self.explain_stream(file)

@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -135,6 +136,12 @@ def test_a_log_that_cannot_be_read_is_a_usage_error(tmp_path, content):
     if content:
         (tmp_path / "a.gz").write_bytes(content)
     assert "a.gz" in rocm_ci("explain", "a.gz", cwd=tmp_path, expect=2).stderr
+
+
+def test_a_zip_of_logs_is_not_taken_for_a_healthy_log(tmp_path):
+    with zipfile.ZipFile(tmp_path / "logs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("job.txt", FAULT)
+    assert "unzip -p" in rocm_ci("explain", "logs.zip", cwd=tmp_path, expect=2).stderr
 
 
 def test_signatures_come_from_the_setting_or_the_flag(tmp_path):
