@@ -1,8 +1,6 @@
 """Carries out a build plan: configures, builds, delivers the wheels and audits them."""
 
 import contextlib
-import hashlib
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import TextIO
 
 import msgspec
 
-from rocm_ci import __version__, console, files, process
+from rocm_ci import console, process
 from rocm_ci.bazel.client import exit_code
 from rocm_ci.bazel.failure import first_error
 from rocm_ci.bazel.invoke import invoke, outputs
@@ -27,11 +25,6 @@ from rocm_ci.workspace import Workspace
 
 _ERRORS = {ExitCode.USAGE: UsageError, ExitCode.INFRASTRUCTURE: InfrastructureError}
 _SHOWN_WIDTH = 160
-
-
-class _Audited(msgspec.Struct):
-    key: str
-    report: Report
 
 
 def command_lines(plan: Plan) -> Iterator[str]:
@@ -71,7 +64,7 @@ def build(workspace: Workspace, plan: Plan) -> tuple[list[Wheel], Report]:
         dist.clear_others(plan.out, wheels, settings.build.tree.companions if own else None)
         record = msgspec.structs.replace(record, finished=True, wheels=wheels)
         last_build.write_last_build(workspace, record)
-        return wheels, _audit(workspace, wheels, plan.gfx_targets)
+        return wheels, audit([Path(wheel.path) for wheel in wheels], gfx_targets=plan.gfx_targets)
 
 
 def _make(workspace: Workspace, plan: Plan, ours: set[str]) -> list[Wheel]:
@@ -140,16 +133,3 @@ def _announce(argv: Sequence[str], log: TextIO) -> None:
     lines = [console.inert(argument) for argument in argv]
     short = [f"{a[: _SHOWN_WIDTH // 2]}..." if len(a) > _SHOWN_WIDTH else a for a in lines]
     console.say(f"$ {console.command_line(short)}", "dim")
-
-
-def _audit(workspace: Workspace, wheels: list[Wheel], gfx_targets: list[str]) -> Report:
-    """The last report stands for as long as the wheels stay the same."""
-    path = workspace.state / "audit.json"
-    key = hashlib.sha256(msgspec.json.encode([__version__, wheels, gfx_targets])).hexdigest()
-    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-        last = msgspec.json.decode(path.read_bytes(), type=_Audited, dec_hook=lambda _, v: Path(v))
-        if last.key == key:
-            return last.report
-    report = audit([Path(wheel.path) for wheel in wheels], gfx_targets=gfx_targets)
-    files.write_if_changed(path, msgspec.json.encode(_Audited(key, report), enc_hook=os.fspath))
-    return report

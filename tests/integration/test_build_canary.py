@@ -15,7 +15,7 @@ import pytest
 from rocm_ci.bazel.conda import provision
 from tests.support.canary import THIS_PYTHON, canary_workspace, copy_canary
 from tests.support.cli import COMMAND, rocm_ci
-from tests.support.small_jax import write_wheel
+from tests.support.small_jax import write_rocm, write_wheel
 from tests.support.suites import Outcome
 
 HIP = ["hip-runtime-amd 6.3.3.*", "clangxx 19.*", "clang-tools 19.*", "llvm-tools 19.*", "lld"]
@@ -171,11 +171,16 @@ def test_ctrl_c_exits_130_and_the_next_build_works(root, edit):
     build(root, "--", "--keep_going")
 
 
-def test_an_audit_error_fails_the_build_every_time(root):
+def test_an_audit_error_fails_the_build_unless_the_audit_is_not_strict(root):
     leaking = ("build", "--json", "--", "--linkopt=-Wl,-rpath,/tmp/leak")
-    for env, code in [({}, 1), ({}, 1), ({"ROCM_CI_BUILD_STRICT_AUDIT": "no"}, 0)]:
+    for env, code in [({}, 1), ({"ROCM_CI_BUILD_STRICT_AUDIT": "no"}, 0)]:
         findings = rocm_ci(*leaking, cwd=root, env=env, expect=code).json["findings"]
         assert [finding["code"] for finding in findings] == ["build-path-leak"]
+
+
+def test_a_gfx_target_that_no_compiler_serves_fails_the_build(root, tmp_path):
+    flags = ["--rocm-path", write_rocm(tmp_path), "--gfx-targets", "gfx942"]
+    assert "no GPU code for gfx942" in rocm_ci("build", *flags, cwd=root, expect=1).stdout
 
 
 def test_a_release_version(root):
