@@ -12,6 +12,8 @@ from rocm_ci.diagnose.windows import MARGIN, REACH, Window, windows
 #: An error within this many lines above a process's death is taken for the reason.
 NEARBY_LINES = 12
 
+_PASSED = b"[       OK ]"
+
 
 class Scan:
     def __init__(self, index: Index, chunks: Iterable[bytes], *, hang: bool) -> None:
@@ -62,6 +64,10 @@ class Scan:
                 self._found_crashing_thread = "Current thread" in line and not self._hang
         elif not self.death and (ending := stacks.ending_named(lines.without_prefix(line))):
             self.death, self.ending = stacks.without_time(lines.without_prefix(line)), ending
+            passed = window.data.rfind(_PASSED, max(low - MARGIN, 0), low)
+            if self._weight == ERROR and passed >= 0:
+                # A process that went on to pass a case did not die of what came before.
+                self.best = self._first_in(window, passed, low, ERROR)
             if self._weight < ERROR:
                 # The process outlived any vague error that is not right above its death.
                 self.best = self._first_above(window, low, SYMPTOM)
@@ -76,6 +82,10 @@ class Scan:
         start = end
         for _ in range(NEARBY_LINES):
             start = window.line_at(max(start - 1, 0))[0]
+        start = max(start, window.data.rfind(_PASSED, start, end))
+        return self._first_in(window, start, end, weight)
+
+    def _first_in(self, window: Window, start: int, end: int, weight: int) -> Finding | None:
         for position, _ in self._index.hits(window, start, end):
             finding = judge(self._index, window, *window.line_at(position))
             if finding and finding.weight == weight:

@@ -474,6 +474,7 @@ signatures:
       - undefined reference to
       - 'ld: cannot find '
       - multiple definition of
+      - 'internal compiler error: '
       - undeclared inclusion(s)
       - 'Error in fail: '
       - Error in download
@@ -510,7 +511,10 @@ signatures:
     pattern: '(?:module|from) ''(?:jaxlib|jax_rocm|jax_cuda|jax_plugins)|''NoneType'' object has no attribute ''(?:\w+_ffi|registrations|register_custom_\w+)'
     rank: error
   - kind: plugin-mismatch
-    text: [is not compatible with the installed jaxlib version]
+    text:
+      - is not compatible with the installed jaxlib version
+      - rocm_plugin_extension is not found
+      - rocm_plugin_extension not found
     rank: symptom
     in_warnings: true
 
@@ -592,7 +596,12 @@ signatures:
     pattern: 'InvalidDevice\b'
     rank: error
   - kind: no-gpu
-    text: [Unknown backend, Unable to initialize backend, is not in the list of known backends]
+    text:
+      - Unknown backend
+      - Unable to initialize backend
+      - Could not initialize backend
+      - ''' failed to initialize: '
+      - is not in the list of known backends
     pattern: '[Bb]ackend:? ''?(?:rocm|gpu|cuda)'
     rank: symptom
   - kind: no-gpu
