@@ -72,7 +72,8 @@ def choose(
         )
     raise UsageError(
         f"there is no complete upload at {address}",
-        "Check the address. If an upload was cut short, repeat it.",
+        "Name the address that `upload` printed, or a prefix above it, and not one file. "
+        "If an upload was cut short, repeat it.",
     )
 
 

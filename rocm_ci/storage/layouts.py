@@ -45,7 +45,7 @@ def root(settings: StorageSettings) -> Address:
     if not (settings.address or bucket):
         raise UsageError(
             "no S3 address was given",
-            "Name s3://BUCKET/PREFIX, or set ROCM_CI_STORAGE_ADDRESS; "
+            "Name s3://BUCKET/PREFIX (to upload, after --to), or set ROCM_CI_STORAGE_ADDRESS; "
             "with --layout amd, S3_BUCKET_NAME will do.",
         )
     return Address.parse(settings.address or f"s3://{bucket}")

@@ -178,7 +178,7 @@ def _get_part(store: Store, transfer: Transfer, offset: int, retries: int = 2) -
     try:
         with transfer.path.open("r+b") as file:
             file.seek(offset)
-            file.writelines(answer["Body"].iter_chunks(1 << 20))
+            file.writelines(answer["Body"].iter_chunks(1 << 18))
     except _CUT_SHORT:
         # botocore retries a request, but not a body that breaks off.
         if not retries:
