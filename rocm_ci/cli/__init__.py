@@ -107,6 +107,8 @@ def main() -> NoReturn:
         _fail(ExitCode.INTERRUPTED, "interrupted")
     except Error as error:
         _fail(error.exit_code, error.message, error.remedy)
+    except UnicodeEncodeError as error:
+        _fail(ExitCode.USAGE, f"a name is not UTF-8: {error.object[-200:]}", "Rename it.")
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         message = f"{place}{error.strerror or error}"

@@ -21,6 +21,8 @@ class TestSettings(Section, frozen=True):
     files: Annotated[tuple[str, ...], PATH] = ()
     #: Globs of files to leave out when `direct` is given a folder.
     exclude_files: tuple[str, ...] = ()
+    #: Globs of modules that `direct` takes from the workspace if they are not installed.
+    helper_modules: tuple[str, ...] = ()
     #: What `direct` installs beside the wheels when it makes the environment.
     requirements: tuple[str, ...] = ("absl-py",)
     target_files: Annotated[tuple[str, ...], PATH, also("JAXCI_GATE_TARGETS_FILE")] = ()

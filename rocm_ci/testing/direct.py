@@ -47,9 +47,10 @@ class DirectRunner:
     config: Config
     pool: Pool
     test_args: Sequence[str] = ()
+    helper_modules: Sequence[str] = ()
 
     def command(self, file: SourceFile) -> list[str]:
-        flags = file.loader_flags
+        flags = file.loader_flags(self.helper_modules)
         loader = [] if flags is None else [os.path.join(HOOK, "rocm_ci_run_file.py"), *flags]
         return [self.python, *loader, str(self.root / file.target), *self.test_args]
 

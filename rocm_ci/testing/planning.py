@@ -85,6 +85,7 @@ def direct(
         _with_choice(config, rules, choice),
         hardware.pool(machine, settings),
         settings.test_args,
+        settings.helper_modules,
     )
     return runner, _spelled_out(rules)
 

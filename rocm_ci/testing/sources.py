@@ -28,12 +28,11 @@ class SourceFile:
     has_plain_tests: bool
     multi: tuple[Rule, ...]
 
-    @property
-    def loader_flags(self) -> list[str] | None:
-        """For the guard's loader of test files; None if the file runs all its tests by itself."""
-        if not self.has_main:
-            return []
-        return ["--as-main"] if self.has_plain_tests else None
+    def loader_flags(self, helper_modules: Sequence[str]) -> list[str] | None:
+        """For the guard's loader of test files; None if the file can do without it."""
+        if self.has_main and not (self.has_plain_tests or helper_modules):
+            return None
+        return ["--as-main"] * self.has_main + [f"--helper={glob}" for glob in helper_modules]
 
 
 def find(named: str, root: Path, exclude: Sequence[str]) -> list[str]:

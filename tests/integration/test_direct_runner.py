@@ -82,6 +82,20 @@ def test_a_plain_test_is_named_as_in_pytest(project):
     assert unrunnable.verdicts == {"test_with_fixture": "not-run"}
 
 
+def test_only_listed_helpers_that_are_not_installed_come_from_the_workspace(project):
+    target = project.suite("""
+    class T(Case):
+        def test_helper(self): import json.test_util
+        def test_installed(self): import json.tool; self.assertTrue(json.tool.main)
+        def test_unlisted(self): import json.forgotten
+    """)
+    (project.root / "json").mkdir()
+    for name in ("test_util", "tool", "forgotten"):
+        (project.root / f"json/{name}.py").touch()
+    (project.root / "rocm_ci.yaml").write_text("test: {helper_modules: ['json.t*']}")
+    assert list(project.test(target, expect=1).verdicts.values()) == ["passed", "passed", "failed"]
+
+
 def test_a_missing_interpreter_is_a_usage_error(project):
     target = project.suite("")
     assert "no Python at" in project.command(target, "--python", "/no/python", expect=2).stderr

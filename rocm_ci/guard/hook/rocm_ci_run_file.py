@@ -1,6 +1,7 @@
-"""`[--as-main] FILE ARGS...`: runs a test file that would not run all its tests by itself.
+"""`[--as-main] [--helper=GLOB]... FILE ARGS...`: runs a test file that cannot do so by itself.
 
-That is a file with no `__main__` block, or one with tests of pytest's plain kind.
+That is a file with no `__main__` block, with tests of pytest's plain kind, or which may import
+helper modules that only the working folder has.
 """
 
 from __future__ import annotations
@@ -13,6 +14,9 @@ import re
 import sys
 import unittest
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from importlib.machinery import ModuleSpec, PathFinder
+from itertools import takewhile
 from types import ModuleType
 from typing import Any
 
@@ -101,10 +105,25 @@ def _load_plain_tests_too(module: ModuleType) -> list[object]:
     return loads
 
 
+class _HelperFinder:
+    """The last finder, so that it supplies only what the installed package lacks."""
+
+    def __init__(self, globs: list[str]) -> None:
+        self._globs, self._root = globs, os.getcwd()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if not any(fnmatchcase(name, glob) for glob in self._globs):
+            return None
+        return PathFinder.find_spec(name, [os.path.join(self._root, *name.split(".")[:-1])])
+
+
 def main() -> None:
-    as_main = sys.argv[1] == "--as-main"
-    path = os.path.abspath(sys.argv[1 + as_main])
-    sys.argv[: 2 + as_main] = [path]
+    flags = list(takewhile(lambda argument: argument.startswith("--"), sys.argv[1:]))
+    as_main = "--as-main" in flags
+    if helpers := [flag.partition("=")[2] for flag in flags if flag.startswith("--helper=")]:
+        sys.meta_path.append(_HelperFinder(helpers))
+    path = os.path.abspath(sys.argv[1 + len(flags)])
+    sys.argv[: 2 + len(flags)] = [path]
     folder, name = os.path.split(path.removesuffix(".py"))
     while not as_main and os.path.exists(os.path.join(folder, "__init__.py")):
         folder, package = os.path.split(folder)

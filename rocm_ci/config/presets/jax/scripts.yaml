@@ -30,6 +30,8 @@ profiles:
           env: &pytest_env
             JAX_SKIP_SLOW_TESTS: "true"
             NCCL_DEBUG: WARN
+            # As pytest's filterwarnings in JAX's pyproject.toml.
+            PYTHONWARNINGS: error,ignore:Protobuf gencode version,ignore:Type google._upb
             TF_CPP_MIN_LOG_LEVEL: "0"
             XLA_FLAGS: >-
               --xla_gpu_force_compilation_parallelism=1

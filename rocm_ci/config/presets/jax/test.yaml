@@ -2,7 +2,9 @@ test:
   backend: rocm
   files: [tests]
   # These need the arguments that their BUILD file gives them.
-  exclude_files: [tests/multiprocess/*]
+  exclude_files: [tests/multiprocess/*, tests/mosaic/*_distributed_test.py]
+  # The jax wheel leaves these out.
+  helper_modules: ["jax.*test_util", "jax.*.examples", jax._src.pallas.pipelining]
   requirements:
     [absl-py, cloudpickle, filelock, flatbuffers, hypothesis, matplotlib, mpmath, pillow, portpicker, rich]
   backends:
