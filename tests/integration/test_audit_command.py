@@ -42,6 +42,11 @@ def test_the_text_the_json_and_the_exit_code_agree(tmp_path, broken):
     assert "gfx targets: gfx942" in text
 
 
+def test_a_folder_whose_name_is_not_utf8_gets_no_traceback(tmp_path, broken):
+    folder = broken.parent.rename(tmp_path / "caf\udce9")
+    assert "not UTF-8" in rocm_ci("audit", folder, "--json", cwd=tmp_path, expect=2).json["error"]
+
+
 def test_fix_writes_a_valid_reproducible_wheel_and_leaves_the_input(tmp_path, broken):
     before = broken.read_bytes()
     document = rocm_ci(
