@@ -131,7 +131,7 @@ def command(
     if flags["batch"] and not flags["gdb"]:
         raise UsageError("--batch goes with --gdb", "Add --gdb.")
     if flags["bundle"]:
-        bundle.check_name(flags["bundle"])
+        bundle.check_path(flags["bundle"])
     for name, value in flags["env"].items():
         if redact.is_secret_name(name):
             redact.register(value)
@@ -149,7 +149,7 @@ def command(
             f"{subject.full_name(chosen.case)} neither crashed nor failed in this run",
             "To stress it, add --repeat N or --for DURATION. Leave it out to list the crashes.",
         )
-    subject.check_known(chosen, earlier or ())
+    earlier = earlier and subject.named_earlier(chosen, earlier)
 
     overrides = ("runner", "backend", "python", "wheels", "jobs", "case_timeout")
     settings |= {name: flags[name] for name in overrides if flags[name] is not None}

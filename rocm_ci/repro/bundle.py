@@ -36,9 +36,10 @@ _LOG_LINES = 40
 _FRAMEWORK = re.compile(r'  File ".*/(unittest|absl|guard)/.*", line \d+ in |Extension modules: ')
 
 
-def check_name(path: Path) -> None:
+def check_path(path: Path) -> None:
     if not path.name.lower().endswith(_SUFFIXES):
         raise UsageError(f"{path} does not name an archive", "End it in .tar.gz or .zip.")
+    files.require_replaceable(path)
 
 
 def require_file(replay: Replay) -> Path:
@@ -71,10 +72,11 @@ def write(
         *(f"{name}=={version}" for name, version in packages.items() if name not in in_wheels),
         *replay.workspace.settings.test.requirements,
     ]
+    source = sources.inspect(str(file), replay.program.root, gpus=False)
     plan = {
         "format": FORMAT,
         "file": sources.target_name(file, replay.program.root),
-        "has_main": sources.inspect(str(file), replay.program.root, gpus=False).has_main,
+        "loader_flags": source.loader_flags(replay.workspace.settings.test.helper_modules),
         "imports_checkout": header.runner == "bazel",
         "imports": sorted(imported & {"absl", "jax", "numpy"} - in_wheels),
         "args": replay.program.args,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rocm_ci import console
-from rocm_ci.repro.replay import Replay
+from rocm_ci.repro.replay import Replay, recorded_settings
 from rocm_ci.repro.subject import Subject
 from rocm_ci.results import provenance
 from rocm_ci.results.record import Loaded, Source, Wheel
@@ -47,6 +47,9 @@ def before_trials(subject: Subject, replay: Replay) -> Iterator[str]:
         yield f"{name}: recorded paths and secrets are not applied; if you trust it, add {option}"
     if dropped := replay.variables.dropped:
         yield f"{', '.join(dropped)}: set here and left out of the replay; --env sets a variable"
+    then, now = recorded_settings(subject.run)["case_timeout"], replay.config.case_timeout
+    if subject.case.fault == "hang" and isinstance(then, float) and now < then:
+        yield f"case timeout: {then:g} s in the run, {now:g} s here, which a slow case may outlast"
     if header.compile_cache:
         yield "compile cache: used in the run, and never in a replay"
     if runner == "bazel":

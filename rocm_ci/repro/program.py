@@ -10,10 +10,9 @@ from pathlib import Path
 from rocm_ci.errors import UsageError
 from rocm_ci.guard.config import Config, Pool
 from rocm_ci.repro.subject import Subject
-from rocm_ci.results.record import Wheel
 from rocm_ci.testing import names, sources
 from rocm_ci.testing.direct import DirectRunner
-from rocm_ci.wheels import environment, interpreter
+from rocm_ci.wheels import installed, interpreter
 from rocm_ci.workspace import Workspace
 
 
@@ -57,9 +56,9 @@ def main_file(subject: Subject, root: Path) -> Path | None:
 
 
 def from_file(
-    subject: Subject, workspace: Workspace, wheels: Sequence[Wheel], *, dry_run: bool
+    subject: Subject, workspace: Workspace, backend: str, wheels: Path | None, *, dry_run: bool
 ) -> Program:
-    """The file in this checkout, or else where the record has it."""
+    """The file in this checkout, or else where the record has it. `wheels` is their folder."""
     for root in (workspace.root, Path(subject.run.header.workspace)):
         if root.is_absolute() and (file := main_file(subject, root)):
             break
@@ -69,21 +68,18 @@ def from_file(
             "Run this in a checkout that has it, or name one with --workspace.",
         )
     require_outside_run(file, subject, workspace)
-    python, args = _python(subject, workspace, wheels, dry_run), recorded_args(subject)
-    source = sources.inspect(str(file), root, gpus=False)
-    argv = DirectRunner(python, root, [source], Config(), Pool(), args).command(source)
-    return Program(argv, root, root, file, args, dict(os.environ))
-
-
-def _python(subject: Subject, workspace: Workspace, wheels: Sequence[Wheel], dry_run: bool) -> str:
-    settings, header = workspace.settings, subject.run.header
     if wheels:
-        packages = settings.build.python_packages if header.runner == "bazel" else ()
-        requirements = [*settings.test.requirements, *packages, *environment.matching_jax(wheels)]
-        made = environment.make_environment(
-            wheels, python=settings.test.python, requirements=requirements, dry_run=dry_run
-        )
-        return str(made)
+        found = installed.prepare(workspace, backend, wheels, dry_run=dry_run)
+    else:
+        found = installed.Installed(_python(subject, workspace))
+    source, args = sources.inspect(str(file), root, gpus=False), recorded_args(subject)
+    helpers = workspace.settings.test.helper_modules
+    runner = DirectRunner(found.python, root, [source], Config(), Pool(), args, helpers)
+    return Program(runner.command(source), root, root, file, args, dict(os.environ), found.env)
+
+
+def _python(subject: Subject, workspace: Workspace) -> str:
+    settings, header = workspace.settings, subject.run.header
     if settings.test.python:
         return interpreter.executable_path(settings.test.python)
     hint = Path(header.python)

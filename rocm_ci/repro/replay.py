@@ -93,16 +93,16 @@ def prepare(
         raise UsageError("arguments after -- go to Bazel, and this replay does not use it")
     machine = hardware.detect(settings.backend, need_gpu=not dry_run)
     wheels = find_wheels.find_wheels(header.wheels, workspace, wheels_dir, dry_run=dry_run)
+    folder = find_wheels.gather(wheels, scratch / "wheels") if wheels else None
     if settings.runner == "bazel":
         from rocm_ci.repro.bazel_program import from_bazel
         from rocm_ci.wheels import under_test
 
-        folder = find_wheels.gather(wheels, scratch / "wheels") if wheels else None
         setup = under_test.prepare(workspace, machine.backend, wheels_dir=folder, dry_run=dry_run)
         program = from_bazel(subject, workspace, setup, bazel_args, scratch, dry_run=dry_run)
         wheels = [wheel for wheel in wheels if wheel.sha256 in {w.sha256 for w in setup.wheels}]
     else:
-        program = from_file(subject, workspace, wheels, dry_run=dry_run)
+        program = from_file(subject, workspace, machine.backend, folder, dry_run=dry_run)
 
     own = dict(program.own_variables)
     if machine.backend != header.backend:

@@ -1,20 +1,17 @@
 """What is to be reproduced: a crash or failure of a run, and the cases that ran before it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from rocm_ci import console
 from rocm_ci.errors import UsageError, did_you_mean
 from rocm_ci.guard import selection
 from rocm_ci.guard.ledger import PROGRAM
+from rocm_ci.repro import likeness
 from rocm_ci.repro.beliefs import Cases
 from rocm_ci.results.record import Case, Launch, Verdict
 from rocm_ci.results.run import Run
 from rocm_ci.testing import names
-
-_FRAME = re.compile(r'^  File "(?:[^"\n]*/)?([^"/\n]*)", line \d+, in (.*)\n(?: {4}(.*))?', re.M)
 
 
 def went_wrong(case: Case) -> bool:
@@ -40,7 +37,7 @@ class Subject:
     earlier: Cases
     #: What every trial ends with: the case itself, or for a fixture a case that sets it off.
     tail: Cases
-    #: Serialised kernels change how a GPU fault is reported, so that only its kind can be compared.
+    #: Whether the trials wait for each kernel.
     serialized: bool = False
 
     def matches(self, found: Case) -> bool:
@@ -48,25 +45,15 @@ class Subject:
         return self._same_place(found) and self.same_cause(found)
 
     def same_cause(self, found: Case) -> bool:
-        return not went_wrong(self.case) or self._identity(found) == self._identity(self.case)
+        if not went_wrong(self.case):
+            return True
+        return likeness.same_cause(self.case, found, self.launch.file, self.serialized)
 
     def _same_place(self, found: Case) -> bool:
         if self.case.name.startswith("<threads") or not went_wrong(self.case):
             return found.name in self.tail or found.outside or not self.tail
         # What strikes between cases lands elsewhere once other cases are left out.
         return found.name == self.case.name or (found.outside and self.case.outside)
-
-    def _identity(self, case: Case) -> object:
-        if cause := case.cause:
-            if case.fault == "hang" and cause.kind == "unknown":
-                # Its fingerprint is of the frame that it was stopped in, which varies in a loop.
-                return case.fault
-            by_kind = self.serialized and cause.kind.startswith("gpu-")
-            return cause.kind if by_kind else cause.fingerprint
-        # Values vary from run to run, and line numbers from one commit to the next.
-        frames = _FRAME.findall(case.details)
-        own = [frame for frame in frames if frame[0] == PurePath(self.launch.file).name]
-        return case.message.partition(":")[0], (own or frames)[-1:]
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -78,7 +65,7 @@ def candidates(run: Run) -> list[Case]:
     wrong = [case for case in map(_worst_attempt, run.cases()) if went_wrong(case)]
     if not wrong:
         raise UsageError(
-            f"the run in {run.folder} has no crash and no failure",
+            f"the run in {run.origin or run.folder} has no crash and no failure",
             "To stress a case that passed, name it and add --repeat N or --for DURATION.",
         )
     return [case for case in wrong if case.fault] or wrong
@@ -155,13 +142,22 @@ def _first_blocked(run: Run, fixture: Case) -> Cases:
     return tuple(case.name for case in sorted(held, key=lambda case: bool(case.launch))[:1])
 
 
-def check_known(subject: Subject, cases: Cases) -> None:
-    known = {case.name for case in subject.run.cases(subject.case.target) if not case.outside}
-    for name in cases:
-        if name not in known:
-            raise UsageError(
-                f"{subject.case.target} has no case {name} in this run",
-                did_you_mean(name, known) or "A case is named Class.method.",
-            )
+def named_earlier(subject: Subject, texts: Cases) -> Cases:
+    """The recorded names of cases that are to run first, which may be given in any form."""
+    run, target = subject.run, subject.case.target
+    known = {case.name: case for case in run.cases(target) if not case.outside}
+
+    def name_of(text: str) -> str:
+        found = [known[text]] if text in known else _named_loosely(run, [*known.values()], text)
+        if len(found) == 1:
+            return found[0].name
+        count = console.plural(len(found), "case") if found else "no case"
+        raise UsageError(
+            f"{text} names {count} of {target} in this run",
+            did_you_mean(names.parse(text).case, known) or "A case is named Class.method.",
+        )
+
+    cases = tuple(map(name_of, texts))
     if len({*cases, *subject.tail}) < len(cases) + len(subject.tail):
         raise UsageError("a case is named twice", "A process runs each case once; name it once.")
+    return cases

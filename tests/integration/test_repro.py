@@ -33,6 +33,7 @@ ran = set()
 recording = os.path.exists(NOTES + ".recording")
 
 def by_chance(rate):
+    "Seeded by the number of the trial."
     return recording or random.Random(len(os.listdir(NOTES))).random() < rate
 
 def abort(words="free(): invalid pointer"):
@@ -65,6 +66,9 @@ class Recorded:
         rocm_ci("test", *direct, "a_test.py", "--out=run", *options, cwd=root, env=env)
         marker.unlink()
         self.processes()
+        # The search weighs cases by their time. With fixed times it takes one path on any machine.
+        record = self.run / "run.jsonl"
+        record.write_text(re.sub(r'"seconds":[\d.e-]+', '"seconds":0.01', record.read_text()))
 
     def repro(self, *args, expect, env=None):
         return rocm_ci("repro", "run", *args, cwd=self.root, env=env or self.env, expect=expect)
@@ -204,16 +208,21 @@ def test_a_crash_that_needs_two_cases_side_by_side(tmp_path):
     body = """
     import threading
     both = threading.Barrier(2, abort)
+    handed, all_handed = set(), threading.Event()
+    # After the crash, the guard hands each suspect over only when the one before it has ended.
+    one_by_one = recording and len(os.listdir(NOTES)) > 1
     def meet(self):
-        try: both.wait(0.3)
-        except threading.BrokenBarrierError: both.reset()
+        if not one_by_one and all_handed.wait() and handed >= {"test001", "test002"}:
+            both.wait()
     A.test001 = A.test002 = meet
     class Threaded(unittest.TestSuite):
         def run(self, result):
             threads = []
             for test in self:
+                handed.add(test._testMethodName)
                 threads.append(threading.Thread(target=test, args=[result]))
                 threads[-1].start()
+            all_handed.set()
             for thread in threads:
                 thread.join()
     def load_tests(loader, tests, pattern):
@@ -316,6 +325,12 @@ def test_ways_to_name_a_case(mixed, name):
     assert mixed.json(name, "--dry-run", expect=0)["cases"][-1] == "Z.testAbort"
 
 
+def test_earlier_cases_may_be_named_in_the_same_ways(mixed):
+    after = ["--after=a_test.py::A::test003", "--after=test001"]
+    cases = mixed.json("testAbort", *after, "--dry-run", expect=0)["cases"]
+    assert cases == ["A.test003", "A.test001", "Z.testAbort"]
+
+
 def test_several_crashes_are_listed(mixed):
     listed = mixed.json(expect=2)["crashes"]
     assert [row["case"] for row in listed] == ["Z.testAbort", "Z.testHang", "Z.testSegfault"]
@@ -328,6 +343,7 @@ def test_several_crashes_are_listed(mixed):
         (["A.test001"], "neither crashed nor failed"),
         (["Z"], "names 3 cases"),
         (["Z.testAbort", "--after=A.test0001"], "Did you mean A.test001"),
+        (["Z.testAbort", "--after=A"], "names 8 cases"),
         (["Z.testAbort", "--after=Z.testAbort"], "named twice"),
         (["Z.testAbort", "--for=soon"], "not a duration"),
         (["Z.testAbort", "--bundle=bug"], ".tar.gz or .zip"),
@@ -379,6 +395,19 @@ def test_a_bundle_reproduces_by_itself_and_holds_no_secret(tmp_path):
     done = subprocess.run([bare, folder / "reproduce.py"], capture_output=True, cwd="/")
     assert done.returncode == 128 + signal.SIGABRT
     assert recorded.processes() == [["A.test003", "Z.testVictim"]]
+
+
+def test_a_plain_function_with_a_helper_of_the_checkout_and_its_bundle(tmp_path):
+    (tmp_path / "rocm_ci.yaml").write_text("test: {helper_modules: [email.extra]}")
+    body = "def test_plain():\n    import email.extra\n    'test001' in ran and abort()"
+    (tmp_path / "email").mkdir()
+    (tmp_path / "email/extra.py").touch()
+    recorded = Recorded(tmp_path, body, size=3)
+    found = recorded.json("--minimize", "--bundle=bug.zip")
+    assert found["cases"] == ["A.test001", "test_plain"]
+    shutil.unpack_archive(tmp_path / "bug.zip", tmp_path)
+    argv = [sys.executable, tmp_path / "bug/reproduce.py", "--checkout", tmp_path]
+    assert subprocess.run(argv, capture_output=True).returncode == 128 + signal.SIGABRT
 
 
 def test_the_hlo_of_the_crashing_case_is_kept_apart(tmp_path):
@@ -439,12 +468,36 @@ def test_a_miss_without_one_of_the_earlier_cases_is_no_success(tmp_path):
     ]
 
 
-def test_a_hang_counts_wherever_its_loop_is_stopped(tmp_path):
-    body = "def one(): time.sleep(600)\ndef two(): time.sleep(600)\n"
-    recorded = Recorded(
-        tmp_path, body + victim("one() if recording else two()"), "--case-timeout=1"
-    )
+def test_a_hang_counts_anywhere_in_its_loop_and_nowhere_else(tmp_path):
+    body = """
+    def one(): time.sleep(600)
+    def two(): time.sleep(600)
+    def work():
+        pass  # before
+        while True:
+            if recording: one()
+            two()
+    """
+    recorded = Recorded(tmp_path, textwrap.dedent(body) + victim("work()"), "--case-timeout=1.1")
     assert recorded.json("--alone", "--repeat=1")["outcome"] == "alone"
+
+    recorded.edit("pass  # before", "two()")
+    found = recorded.json("--alone", "--repeat=1", "--case-timeout=1", expect=1)
+    assert (found["outcome"], found["others"][0]["case"]) == ("not-reproduced", "Z.testVictim")
+    assert found["differences"][0].startswith("case timeout: 1.1 s in the run, 1 s here")
+
+
+def test_a_silent_exit_counts_only_with_the_same_code(tmp_path):
+    recorded = Recorded(tmp_path, victim("os._exit(7)"))
+    assert recorded.json("--alone")["reproduced"]
+    recorded.edit("os._exit(7)", "os._exit(0)")
+    assert not recorded.json("--alone", "--repeat=1", expect=1)["reproduced"]
+
+
+def test_a_bundle_does_not_take_the_place_of_a_link(mixed, tmp_path):
+    (link := tmp_path / "bug.zip").symlink_to(os.devnull)
+    assert "is a link" in mixed.repro("testAbort", "--bundle", link, expect=2).stderr
+    assert link.is_symlink()
 
 
 @pytest.mark.parametrize("option", ["--out=a_test.py/kept", "--bundle=a_test.py/kept/bug.zip"])

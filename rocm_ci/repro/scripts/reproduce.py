@@ -61,7 +61,8 @@ def main() -> int:
         if options.checkout and plan["imports_checkout"]:
             path.append(str(root))
         path += filter(None, [os.environ.get("PYTHONPATH")])
-        loader = [] if plan["has_main"] else [str(HERE / "hook/run_file.py")]
+        flags = plan["loader_flags"]
+        loader = [] if flags is None else [str(HERE / "hook/run_file.py"), *flags]
         argv = [python, *loader, str(file), *plan["args"]]
         env = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
         env.update(plan["env"], PYTHONPATH=os.pathsep.join(path), TEST_TMPDIR=scratch)

@@ -29,7 +29,8 @@ def _flatten(suite: Any) -> Iterator[Any]:
 
 def _name(test: Any) -> str:
     method = getattr(test, "_testMethodName", "runTest")
-    return f"{type(test).__name__}.{test.id() if method == 'runTest' else method}"
+    name = f"{type(test).__name__}.{test.id() if method == 'runTest' else method}"
+    return name.removeprefix(".")  # A plain function has no class.
 
 
 def _keep_only(suite: Any, cases: list[str]) -> None:

@@ -1,0 +1,55 @@
+"""Whether what went wrong in a trial is what went wrong in the run."""
+
+import ast
+import functools
+import re
+from pathlib import Path, PurePath
+
+from rocm_ci.results.record import Case
+
+_RAISED_IN = re.compile(
+    r'^  File "(?:[^"\n]*/)?([^"/\n]*)", line \d+, in (.*)\n(?: {4}(.*))?', re.MULTILINE
+)
+_STOPPED_IN = re.compile(r'^  File "([^"\n]*)", line (\d+) in (.*)', re.MULTILINE)
+
+
+def same_cause(recorded: Case, found: Case, test_file: str, serialized: bool) -> bool:
+    """Serialised kernels change how a GPU fault is reported, so that only its kind is compared."""
+    then, now = recorded.cause, found.cause
+    if not (then and now):
+        return not (then or now) and _failure(recorded, test_file) == _failure(found, test_file)
+    if serialized and then.kind.startswith("gpu-"):
+        return then.kind == now.kind
+    if then.kind == now.kind == "unknown":
+        if recorded.fault == found.fault == "hang" and _in_one_loop(then.stack, now.stack):
+            return True
+        if recorded.fault == "crash" and not recorded.signal and recorded.message != found.message:
+            # A silent exit has nothing to be told by but its code.
+            return False
+    return then.fingerprint == now.fingerprint
+
+
+def _failure(case: Case, test_file: str) -> object:
+    """Values vary from run to run, and line numbers from one commit to the next."""
+    frames = _RAISED_IN.findall(case.details)
+    own = [frame for frame in frames if frame[0] == PurePath(test_file).name]
+    return case.message.partition(":")[0], (own or frames)[-1:]
+
+
+def _in_one_loop(recorded: str, found: str) -> bool:
+    """A loop is stopped in another place each time. Only the trial's files are on this machine."""
+    functions = {(PurePath(file).name, name) for file, _, name in _STOPPED_IN.findall(recorded)}
+    return any(
+        (PurePath(file).name, name) in functions and int(line) in _looping_lines(file)
+        for file, line, name in _STOPPED_IN.findall(found)
+    )
+
+
+@functools.cache
+def _looping_lines(file: str) -> set[int]:
+    try:
+        tree = ast.parse(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return set()
+    loops = (node for node in ast.walk(tree) if isinstance(node, ast.While))
+    return {line for loop in loops for line in range(loop.lineno, (loop.end_lineno or 0) + 1)}
