@@ -1,6 +1,6 @@
 """Holds a result against an earlier one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rocm_ci.bench.folders import parent_of
@@ -22,7 +22,7 @@ def locate(name: Path, workspace: Workspace) -> Path:
                 return path.resolve()
     raise UsageError(
         f"there is no benchmark result at {name}",
-        f"Name a {RESULT}, its folder, its id, `latest` or an s3:// address.",
+        f"Name a {RESULT}, its folder, its id, an s3:// address, or `latest` once one has passed.",
     )
 
 
@@ -38,26 +38,30 @@ def thresholds(settings: BenchSettings) -> dict[str, float]:
     return gated
 
 
-def load(path: Path, conditions: Mapping[str, str], gated: Mapping[str, float]) -> Result:
-    """Refuses a baseline that cannot judge a run under these conditions."""
+def load(path: Path, name: str, conditions: Mapping[str, str], gated: Iterable[str]) -> Result:
+    """Refuses a baseline that cannot judge a run under these conditions. `name` is as typed."""
     baseline = read_result(path)
-    if not baseline.metrics:
+    # Also one that regressed: against it, a second try of the same wheels would pass.
+    if baseline.failure or not baseline.metrics:
         why = baseline.failure.message if baseline.failure else "it has no figures"
-        raise UsageError(f"the baseline {path} is of a failed run: {why}", "Name another one.")
+        raise UsageError(
+            f"the baseline {name} is of a failed run: {why}",
+            "Name one that passed. To accept a slowdown, record a new one without --baseline.",
+        )
     if missing := [metric for metric in gated if not baseline.metrics.get(metric)]:
         raise UsageError(
-            f"the baseline {path} has no {missing[0]} to apply a threshold to", "Leave it out."
+            f"the baseline {name} has no {missing[0]} to apply a threshold to", "Leave it out."
         )
     differences = [
-        f"{name}: {baseline.conditions.get(name, 'not set')} there, "
-        f"{conditions.get(name, 'not set')} here"
-        for name in {**conditions, **baseline.conditions}
-        if baseline.conditions.get(name) != conditions.get(name)
+        f"{key}: {baseline.conditions.get(key, 'not set')} there, "
+        f"{conditions.get(key, 'not set')} here"
+        for key in {**conditions, **baseline.conditions}
+        if baseline.conditions.get(key) != conditions.get(key)
     ]
     if differences:
         shown = "\n  ".join(differences[:_DIFFERENCES_SHOWN])
         raise UsageError(
-            f"the baseline {path} is not comparable:\n  {shown}",
+            f"the baseline {name} is not comparable:\n  {shown}",
             "Use its settings on the same hardware, or record a new baseline.",
         )
     return baseline

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rocm_ci.errors import UsageError
 from rocm_ci.results.benchmark import COMPARISON, LAUNCHES, MARKDOWN, RESULT
-from rocm_ci.results.folder import HTML, MANIFEST, link_latest
+from rocm_ci.results.folder import HTML, MANIFEST
 from rocm_ci.workspace import Workspace
 
 _WRITTEN = {RESULT: (HTML, MANIFEST), COMPARISON: (MARKDOWN,)}
@@ -31,7 +31,7 @@ def choose(workspace: Workspace, key_file: str, out: Path | None, name: str) -> 
 
 @contextlib.contextmanager
 def claimed(workspace: Workspace, key_file: str, folder: Path) -> Iterator[None]:
-    """Clears the folder of an earlier result, keeps other runs out, and points `latest` at it."""
+    """Clears the folder of an earlier result, and keeps other runs out."""
     workspace.make_state()
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
@@ -43,7 +43,6 @@ def claimed(workspace: Workspace, key_file: str, folder: Path) -> Iterator[None]
         shutil.rmtree(folder / LAUNCHES, ignore_errors=True)
         for name in _WRITTEN[key_file]:
             (folder / name).unlink(missing_ok=True)
-        link_latest(parent_of(workspace, key_file), folder)
         yield
     finally:
         os.close(descriptor)

@@ -9,7 +9,7 @@ from pathlib import Path
 from rocm_ci import console
 from rocm_ci.bench import hardware
 from rocm_ci.bench.maxtext import Trainer, as_text, find_trainer
-from rocm_ci.bench.plan import Plan, Subject
+from rocm_ci.bench.plan import Plan, Subject, require_gpu
 from rocm_ci.bench.stack import Stack, make_stack
 from rocm_ci.results.provenance import without_secrets
 
@@ -47,6 +47,7 @@ class Job:
         path = [str(self.stack.python.parent), os.environ.get("PATH", os.defpath)]
         imports = [*map(str, self.stack.paths), os.environ.get("PYTHONPATH", "")]
         variables = {
+            **self.stack.env,
             **self._tuning(),
             "PATH": os.pathsep.join(path),
             "PYTHONPATH": os.pathsep.join(filter(None, imports)),
@@ -134,4 +135,6 @@ def make_job(plan: Plan, subject: Subject, like: Job | None = None) -> Job:
     if not (root := stack.maxtext_root):
         return Job(plan, stack, None)
     trainer = find_trainer(root, plan.workload, plan.workspace.root, dry_run=plan.dry_run)
+    if trainer.needs_gpu:
+        require_gpu(plan.name, plan.workspace, plan.hardware)
     return Job(plan, stack, trainer)

@@ -14,6 +14,7 @@ from rocm_ci.errors import UsageError, did_you_mean
 from rocm_ci.results import provenance
 
 _VERSION = re.compile(r"(?:maxtext==|v)?(\d+(?:\.\d+)+)")
+_FOR_GPU = re.compile(rb"""^hardware: *["']?gpu""", re.MULTILINE)
 # The package's folder and its entry point, newest first.
 _ENTRIES = (("maxtext", "trainers/pre_train/train.py"), ("MaxText", "train.py"))
 _OURS = ("run_name", "base_output_directory", "metrics_file", "jax_cache_dir", "hardware")
@@ -79,6 +80,11 @@ class Trainer:
     @property
     def config_hash(self) -> str:
         return files.sha256(self.config)[:12] if self.config.is_file() else ""
+
+    @property
+    def needs_gpu(self) -> bool:
+        """By the config's own word, which `arguments` overrides."""
+        return self.config.is_file() and bool(_FOR_GPU.search(self.config.read_bytes()))
 
     def arguments(self, workload: Workload, backend: str, folder: Path, metrics: Path) -> list[str]:
         """What follows `python`."""

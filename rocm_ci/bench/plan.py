@@ -100,17 +100,23 @@ def _built(workspace: Workspace, dry_run: bool) -> list[Wheel]:
     return [w for w in present if w.name in made or artifact_of(w.name) in companions]
 
 
+def require_gpu(model: str, workspace: Workspace, hardware: Hardware) -> None:
+    """Only `--backend cpu` puts a GPU's model on the CPU."""
+    if hardware.backend == "cpu" and workspace.settings.test.backend == "auto":
+        raise InfrastructureError(
+            f"{model} needs a GPU, and there is none",
+            "`rocm_ci doctor` says why. The model for a CPU is tiny.",
+        )
+
+
 def make_plan(workspace: Workspace, packages: Sequence[str], *, dry_run: bool) -> Plan:
     """`packages` are the names of those under test."""
     settings, backend = workspace.settings.bench, workspace.settings.test.backend
     hardware = find_hardware(backend, packages)
     name = settings.model or workloads.default_model(hardware.backend)
     workload = workloads.resolve(name, settings)
-    if workload.needs_gpu and hardware.backend == "cpu" and backend == "auto":
-        raise InfrastructureError(
-            f"{name} needs a GPU, and there is none",
-            "`rocm_ci doctor` says why. The model for a CPU is tiny.",
-        )
+    if workload.needs_gpu:
+        require_gpu(name, workspace, hardware)
     margin = fraction(settings.margin, "the margin")
     tolerance = fraction(settings.loss_tolerance, "loss_tolerance")
     source = "" if workload.command else settings.maxtext

@@ -16,7 +16,8 @@ from rocm_ci.bench.maxtext import describe_checkout
 from rocm_ci.bench.plan import Plan, Subject
 from rocm_ci.errors import UsageError
 from rocm_ci.results.record import Wheel
-from rocm_ci.wheels import environment, interpreter
+from rocm_ci.wheels import environment, interpreter, runtime
+from rocm_ci.wheels.last_build import read_last_build
 from rocm_ci.wheels.wheelset import read_wheel
 
 
@@ -31,6 +32,8 @@ class Stack:
     maxtext: str = ""
     transformer_engine: Sequence[Wheel] = ()
     packages: dict[str, str] = field(default_factory=dict)
+    #: What the wheels need on this machine to load.
+    env: dict[str, str] = field(default_factory=dict)
 
     @property
     def wheels(self) -> list[Wheel]:
@@ -75,7 +78,8 @@ def make_stack(plan: Plan, subject: Subject, like: Stack | None = None) -> Stack
     links = [subject.installed.links(dry_run=plan.dry_run)] if subject.installed else []
     ready = executable.exists()
     packages = environment.installed_packages(executable) if ready else {}
-    stack = Stack(executable, subject, links, transformer_engine=engine, packages=packages)
+    env = {} if subject.installed else _runtime(plan, subject)
+    stack = Stack(executable, subject, links, transformer_engine=engine, packages=packages, env=env)
     if plan.workload.command:
         return stack
     if (checkout := plan.maxtext.checkout) and (root := plan.maxtext.import_root):
@@ -83,6 +87,12 @@ def make_stack(plan: Plan, subject: Subject, like: Stack | None = None) -> Stack
         return replace(stack, paths=[*links, root], maxtext_root=root, maxtext=described)
     site = environment.site_packages(executable) if ready else executable.parents[1] / "lib/..."
     return replace(stack, maxtext_root=site, maxtext=needs.maxtext)
+
+
+def _runtime(plan: Plan, subject: Subject) -> dict[str, str]:
+    workspace, backend = plan.workspace, plan.hardware.backend
+    last = read_last_build(workspace) if workspace.is_bazel else None
+    return runtime.variables(workspace, backend, subject.wheels, last, dry_run=plan.dry_run)
 
 
 def _users_own(plan: Plan, subject: Subject) -> Stack | None:

@@ -60,7 +60,7 @@ def command(
     from rocm_ci.report import bench_text
     from rocm_ci.report.bench_page import write_bench_page
     from rocm_ci.results.benchmark import LAUNCHES, RESULT
-    from rocm_ci.results.folder import HTML, new_id
+    from rocm_ci.results.folder import HTML, link_latest, new_id
 
     limits = {k or "step_time": v for k, _, v in (each.rpartition("=") for each in thresholds)}
     workspace = open_for_bench(place, thresholds=limits, **flags)
@@ -83,7 +83,7 @@ def command(
     named = local_path(wheels, workspace, "wheels") if wheels else None
     subject = find_subject(workspace, named, dry_run=dry_run)
     job = make_job(make_plan(workspace, subject.names, dry_run=dry_run), subject)
-    baseline = baselines.load(source, job.conditions, gated) if source else None
+    baseline = baselines.load(source, settings.baseline, job.conditions, gated) if source else None
     if dry_run:
         return show_dry_run(job.script(folder / LAUNCHES / "1"), job.conditions, folder, as_json)
 
@@ -93,6 +93,8 @@ def command(
         write_bench_page(
             folder / HTML, result, baseline, benchmark.add_to_history(workspace, result)
         )
+    if not result.exit_code:
+        link_latest(folders.parent_of(workspace, RESULT), folder)
     bench_text.add_step_summary(bench_text.result_markdown(result, folder))
     show(bench_text.result_lines(result, folder), as_json)
     if as_json:

@@ -13,6 +13,7 @@ from tests.support.benchmarks import engine_wheel, toy_project
 from tests.support.cli import COMMAND, rocm_ci
 from tests.support.gpus import mock_gpus
 from tests.support.minio import serving
+from tests.support.small_jax import write_rocm
 from tests.support.toy_wheels import toy_wheel
 
 JAX_STEP = "import jax; jax.numpy.ones(2).block_until_ready()"
@@ -82,7 +83,11 @@ def test_a_crash_comes_with_its_cause_and_a_command_that_repeats_it(project):
 
 
 def test_a_hang_is_ended_with_its_stack(project):
-    run = bench(project, "--step-timeout", 3, expect=3, before="step == 2 and time.sleep(600)")
+    # The limit also covers the start, which a busy machine may not manage in the shorter ones.
+    for limit in (1, 10, 100):
+        hang = "step == 2 and time.sleep(600)"
+        if (run := bench(project, "--step-timeout", limit, expect=3, before=hang)).json["steps"]:
+            break
     assert codes(run) == ["hang"]
     assert "engine.py" in run.json["cause"]["stack"]
 
@@ -131,6 +136,13 @@ def test_a_gpu_that_jax_cannot_use_fails_the_run(project, tmp_path):
     assert (run.json["cause"]["kind"], run.json["steps"]) == ("no-gpu", [])
 
 
+def test_a_rocm_outside_opt_is_put_on_the_library_path(project, tmp_path):
+    toy_wheel(project / "gpu", "jax_rocm7_plugin", "0.10.2")
+    env = {**mock_gpus(tmp_path / "system"), "ROCM_PATH": str(write_rocm(tmp_path / "rocm"))}
+    run = rocm_ci("bench", "--wheels", "gpu", "--dry-run", cwd=project, env=env, expect=0)
+    assert f"export LD_LIBRARY_PATH={tmp_path}/rocm/lib" in run.stdout
+
+
 def test_the_baseline_gates_a_slowdown_but_never_an_improvement(project):
     bench(project, "--out", "base")
     assert bench(project, "--baseline", "base", seconds=1.09).json["checks"][0]["change"] > 0
@@ -142,6 +154,15 @@ def test_the_baseline_gates_a_slowdown_but_never_an_improvement(project):
     assert "+11.0%" in slower.stderr
     bench(project, "--baseline", "base", "--threshold", "12%", seconds=1.11)
     bench(project, "--baseline", "latest", "--threshold", "loss=5", loss="9 - step", expect=1)
+
+
+def test_a_second_try_does_not_turn_a_regression_green(project):
+    bench(project)
+    for _ in range(2):
+        slower = bench(project, "--baseline", "latest", "--out", "slower", seconds=2, expect=1)
+        assert codes(slower) == ["regression"]
+    refused = bench(project, "--baseline", "slower", seconds=2, expect=2)
+    assert "the baseline slower is of a failed run: step time changed" in refused.stderr
 
 
 def test_a_baseline_that_cannot_judge_is_refused_before_the_launch(project):

@@ -59,6 +59,13 @@ def test_a_checkout_brings_its_own_configs_and_requirements(tmp_path, checkout):
     assert committed["packages"]["jax"] == "0.10.2"
 
 
+def test_a_config_for_a_gpu_does_not_fall_back_to_the_cpu(tmp_path, checkout):
+    (checkout / "src/maxtext/configs/gpu/models/own-rocm.yml").write_text('hardware: "gpu"')
+    args = ("--maxtext", checkout, "--model", "own-rocm.yml", "--dry-run")
+    run = rocm_ci("bench", *args, cwd=tmp_path, env={"ROCR_VISIBLE_DEVICES": ""}, expect=5)
+    assert "own-rocm.yml needs a GPU" in run.stderr
+
+
 def test_transformer_engine_is_recorded_and_cannot_change_jax(tmp_path, checkout):
     wheel = toy_wheel(tmp_path, "transformer_engine", "2.0", requires=["jax==0.4.1"])
     args = ("--maxtext", checkout, "--transformer-engine", wheel, *_COMMON)
