@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from .config import Config
 
 _RELEVANT = re.compile(
-    r"(JAX|XLA|TF|HIP|HSA|AMD|NCCL|RCCL|MIOPEN|ROCBLAS|HIPBLASLT|ROCM(?!_CI))_\w+"
+    r"(JAX|XLA|HIP|HSA|AMD|NCCL|RCCL|MIOPEN|ROCBLAS|HIPBLASLT|ROCM(?!_CI))_\w+"
+    r"|TF_(?!CLI_|VAR_|TOKEN_)\w+"  # Those are Terraform's, and often secret.
     r"|PYTHON(WARNINGS|HASHSEED)|[A-Z]+SAN_OPTIONS|LD_(PRELOAD|LIBRARY_PATH)|TESTBRIDGE_TEST_ONLY"
 )
 _DEVICE_FILTERS = (

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from rocm_ci import guard
 from rocm_ci.guard import selection, wire
 from rocm_ci.guard.config import Config, Rule
+from rocm_ci.guard.environment import relevant
 from rocm_ci.guard.output import HeadAndTail
 from rocm_ci.guard.schedule import Schedule
 
@@ -75,6 +76,11 @@ def test_a_rule_names_a_target_by_file_or_label():
             assert selection.applies(Rule(target), names)
         for target in ("pi_test.py", "other/api_test.py", "//tests:api"):
             assert not selection.applies(Rule(target), names)
+
+
+def test_a_run_records_xlas_variables_and_not_terraforms():
+    env = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_VAR_db": "x", "ROCM_CI_JOBS": "2", "HOME": "/"}
+    assert list(relevant(env)) == ["TF_CPP_MIN_LOG_LEVEL"]
 
 
 def test_head_and_tail_says_how_much_it_left_out():
