@@ -37,9 +37,12 @@ class Watch:
 
     def after_case(self) -> BaseException | None:
         """The error that the GPU gives for a trivial computation, if it gives one."""
-        client = getattr(sys.modules.get("jax._src.xla_bridge"), "_default_backend", None)
-        if client is None:
+        bridge: Any = sys.modules.get("jax._src.xla_bridge")
+        if (client := getattr(bridge, "_default_backend", None)) is None:
             return None
+        client = bridge._backends.get(
+            sys.modules["jax"].config.values.get("jax_platform_name"), client
+        )
         if not self._backend:
             self._check_backend(client)
         return self._device_error(client) if client.platform == "gpu" else None

@@ -107,6 +107,8 @@ def prepare(
     own = dict(program.own_variables)
     if machine.backend != header.backend:
         own["JAX_PLATFORMS"] = ",".join(dict.fromkeys([machine.backend, "cpu"]))
+        if "JAX_PLATFORM_NAME" in subject.launch.env:
+            own["JAX_PLATFORM_NAME"] = machine.backend
     chosen = variables.for_replay(subject, own, given)
     classifier = Classifier([Path(path) for path in workspace.settings.signatures])
     config = Config(

@@ -74,6 +74,9 @@ def make_config(
         backend=backend,
         env=env,
         default_env=default_env,
+        all_backends=[]
+        if "JAX_PLATFORMS" in settings.env
+        else [names.parse(text) for text in settings.all_backends],
         case_timeout=settings.case_timeout,
         startup_timeout=settings.startup_timeout,
         retries=settings.retries,

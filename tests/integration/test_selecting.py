@@ -35,6 +35,19 @@ def test_a_deselect_that_matches_nothing_is_named(project):
     assert outcome.problems["deselect-unused"]["message"].endswith(f"no case: {target}::AB.test")
 
 
+def test_a_target_that_needs_all_backends_gets_no_jax_platforms(project):
+    body = """
+    import jax
+    class T(Case):
+        def test_a(self): note(f"{jax.default_backend()} {bool(jax.config.jax_platforms)}")
+    """
+    target = project.suite(body)
+    project.test(target, expect=0)
+    label = f"//{project.file.parent.name}:a_test*"
+    project.test(target, env={"ROCM_CI_ALL_BACKENDS": label}, expect=0)
+    assert project.notes[1::2] == ["cpu True", "cpu False"]
+
+
 def test_partitions_hold_every_case_once(project):
     target = project.suite(PLAIN)
     shares = [project.test(target, "--partition", f"{n}/3", expect=0).verdicts for n in (1, 2, 3)]
