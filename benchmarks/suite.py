@@ -22,7 +22,7 @@ from rocm_ci.results import folder as folders
 
 Verdicts = dict[tuple[str, str], str]
 
-ROCM_CI = [sys.executable, "-m", "rocm_ci", "test", "--backend=cpu"]
+ROCM_CI = [sys.executable, "-m", "rocm_ci", "test"]
 #: Ours, the peer, and what the row is about.
 ROWS = {
     "bazel": [("ours-bazel", "bazel", "Clean run; `bazel test` at JAX's shard counts")],
@@ -64,13 +64,21 @@ class Contest:
         self.stems = sorted(path.stem for path in args.folder.glob("*_test.py"))
         self.clean = shutil.copytree(args.folder, scratch / "clean")
         self.verdicts: dict[str, Verdicts] = {}
+        self.rocm_ci = [*ROCM_CI, f"--backend={args.backend}"]
+        #: What the peers need to share that backend as rocm_ci's processes do.
+        self.peer_env = {
+            "JAX_PLATFORMS": ",".join(dict.fromkeys([args.backend, "cpu"])),
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        }
         self.aborting: set[tuple[str, str]] = set()
 
     def ours(self, name: str, cwd: Path, *flags: object) -> Timing:
         out = Path(tempfile.mkdtemp(dir=self.scratch))
         # A new history each time: a first run has none.
         env = {"ROCM_CI_HISTORY": str(out / "history")}
-        timing = timed([*ROCM_CI, f"-j{self.args.jobs}", f"--out={out}", *flags], cwd=cwd, env=env)
+        timing = timed(
+            [*self.rocm_ci, f"-j{self.args.jobs}", f"--out={out}", *flags], cwd=cwd, env=env
+        )
         assert folders.is_run(out), timing.output
         self.verdicts[name] = {
             (re.sub(r".*:|_cpu$|\.py$", "", case.target), re.sub(r" [(\[].*", "", case.name)): (
@@ -87,7 +95,7 @@ class Contest:
         self, name: str, cwd: Path, *flags: str, before: Iterable[object] = (), **env: str
     ) -> Timing:
         xml = self.scratch / "pytest.xml"
-        env |= {"JAX_PLATFORMS": "cpu", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        env |= {**self.peer_env, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         common = ["-p", "xdist.plugin", "-n", self.args.jobs, "--tb=short", f"--junitxml={xml}"]
         timing = timed([*before, self.python, "-m", "pytest", *common, *flags], cwd=cwd, env=env)
         self.verdicts[name] = junit_verdicts([("", xml)])
@@ -98,7 +106,7 @@ class Contest:
         stems = sorted(self.stems, key=lambda stem: -(self.clean / f"{stem}.py").stat().st_size)
         one = f"XML_OUTPUT_FILE=./@.xml {shlex.quote(self.python)} @.py; true"
         line = f"printf '%s\\n' {shlex.join(stems)} | xargs -P{self.args.jobs} -I@ sh -c \"{one}\""
-        one_each = timed(["sh", "-c", line], cwd=self.clean, env={"JAX_PLATFORMS": "cpu"})
+        one_each = timed(["sh", "-c", line], cwd=self.clean, env=self.peer_env)
         self.verdicts["plain"] = junit_verdicts((s, self.clean / f"{s}.xml") for s in stems)
         return one_each
 
@@ -147,7 +155,7 @@ class Contest:
     def bare_bazel(self, *flags: str) -> Timing:
         """Our command line up to the options that concern the guard."""
         root = self.args.workspace
-        plan = subprocess.check_output([*ROCM_CI, "--dry-run", "--json"], cwd=root)
+        plan = subprocess.check_output([*self.rocm_ci, "--dry-run", "--json"], cwd=root)
         argv = shlex.split(json.loads(plan)["commands"][0])
         argv = argv[: argv.index("--build_tests_only")]
         jobs = f"--local_test_jobs={self.args.jobs}"
@@ -199,10 +207,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--python", type=Path, required=True)
     parser.add_argument("--workspace", type=Path)
+    parser.add_argument("--backend", choices=["cpu", "cuda", "rocm"], default="cpu")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=list(ROWS), default=list(ROWS))
     args = parser.parse_args()
+    if args.workspace and args.backend != "cpu":
+        parser.error("--workspace times JAX's CPU targets only")
     rows = [row for kind in args.only if kind != "bazel" or args.workspace for row in ROWS[kind]]
     with tempfile.TemporaryDirectory() as scratch:
         contest = Contest(args, Path(scratch))
