@@ -79,7 +79,8 @@ class Contest:
         timing = timed(
             [*self.rocm_ci, f"-j{self.args.jobs}", f"--out={out}", *flags], cwd=cwd, env=env
         )
-        assert folders.is_run(out), timing.output
+        # A run that stopped early has no time worth comparing.
+        assert name == "warm-up" or timing.code in (0, 1, 3), timing.output
         self.verdicts[name] = {
             (re.sub(r".*:|_cpu$|\.py$", "", case.target), re.sub(r" [(\[].*", "", case.name)): (
                 case.verdict.value

@@ -23,8 +23,8 @@ class TestSettings(Section, frozen=True):
     exclude_files: tuple[str, ...] = ()
     #: Globs of modules that `direct` takes from the workspace if they are not installed.
     helper_modules: tuple[str, ...] = ()
-    #: Targets that need JAX to try every backend, and so get no `JAX_PLATFORMS`.
-    all_backends: tuple[str, ...] = ()
+    #: Targets that test how JAX finds its backends: they get no `JAX_PLATFORMS`, and no check.
+    own_backend: tuple[str, ...] = ()
     #: What `direct` installs beside the wheels when it makes the environment.
     requirements: tuple[str, ...] = ("absl-py",)
     target_files: Annotated[tuple[str, ...], PATH, also("JAXCI_GATE_TARGETS_FILE")] = ()

@@ -54,8 +54,9 @@ class Config:
     #: Variables that override the test's own, and variables that give way to them.
     env: dict[str, str] = field(default_factory=dict)
     default_env: dict[str, str] = field(default_factory=dict)
-    #: The targets that get the backend as JAX's default one, and not as its only one.
-    all_backends: list[Rule] = field(default_factory=list)
+    #: The targets that are left to find a backend for themselves.
+    own_backend: list[Rule] = field(default_factory=list)
+    checks_backend: bool = True
     case_timeout: float = 600
     #: The least time that a process gets to import and to exit.
     startup_timeout: float = 30

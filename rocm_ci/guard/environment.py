@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from .config import Config
 
@@ -39,6 +40,12 @@ def handed_gpus(backend: str, inherited: Mapping[str, str], count: int) -> list[
         by_index = {str(index): gpu for index, gpu in enumerate(gpus)}
         gpus = [by_index.get(word, word) for word in second.split(",")]
     return (gpus or [str(index) for index in range(count)])[:count]
+
+
+def with_any_backend(config: Config) -> Config:
+    """JAX may try every backend. A run on the CPU still computes there."""
+    default = {"JAX_PLATFORM_NAME": "cpu"} if config.backend == "cpu" else {}
+    return replace(config, env={**config.env, "JAX_PLATFORMS": "", **default}, checks_backend=False)
 
 
 def for_test(config: Config, inherited: Mapping[str, str], gpus: Sequence[str]) -> dict[str, str]:

@@ -55,8 +55,8 @@ def main() -> int:
 
 def _guard(config_file: str, target: str, argv: list[str]) -> int:
     config, target = read_config(config_file), selection.plain_label(target)
-    if selection.Matcher(config.all_backends, selection.aliases(target)):
-        config.env.update(JAX_PLATFORMS="", JAX_PLATFORM_NAME=config.backend)
+    if selection.Matcher(config.own_backend, selection.aliases(target)):
+        config = environment.with_any_backend(config)
     shard = int(os.environ.get("TEST_SHARD_INDEX") or 0)
     shards = int(os.environ.get("TEST_TOTAL_SHARDS") or 1)
     if status_file := os.environ.get("TEST_SHARD_STATUS_FILE"):

@@ -37,12 +37,9 @@ class Watch:
 
     def after_case(self) -> BaseException | None:
         """The error that the GPU gives for a trivial computation, if it gives one."""
-        bridge: Any = sys.modules.get("jax._src.xla_bridge")
-        if (client := getattr(bridge, "_default_backend", None)) is None:
+        client = getattr(sys.modules.get("jax._src.xla_bridge"), "_default_backend", None)
+        if client is None:
             return None
-        client = bridge._backends.get(
-            sys.modules["jax"].config.values.get("jax_platform_name"), client
-        )
         if not self._backend:
             self._check_backend(client)
         return self._device_error(client) if client.platform == "gpu" else None
@@ -55,7 +52,7 @@ class Watch:
         values = sys.modules["jax"].config.values
         chosen = values.get("jax_platform_name") or values.get("jax_platforms") or wanted
         # A test may pick another backend for itself; JAX may not do so on its own.
-        if self._backend != wanted and chosen.partition(",")[0] in (wanted, "gpu"):
+        if wanted and self._backend != wanted and chosen.partition(",")[0] in (wanted, "gpu"):
             message = f"JAX ran on {self._backend}, not on {wanted}"
             self._probe.send("problem", "wrong-backend", message)
 

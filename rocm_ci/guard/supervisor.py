@@ -72,7 +72,7 @@ class Supervisor:
         name = f"{os.path.basename(self._folder)}.{self._count}"
         config = self._config
         options = {
-            "backend": config.backend,
+            "backend": config.backend if config.checks_backend else "",
             "wheels": config.wheels,
             "sticky": config.sticky,
             "compile_cache": config.compile_cache,

@@ -17,7 +17,7 @@ from rocm_ci.repro.subject import Subject
 from rocm_ci.repro.variables import Variables
 from rocm_ci.results.record import Wheel
 from rocm_ci.results.run import Run
-from rocm_ci.testing import hardware
+from rocm_ci.testing import hardware, names
 from rocm_ci.testing.hardware import Hardware
 from rocm_ci.workspace import Workspace
 
@@ -107,8 +107,6 @@ def prepare(
     own = dict(program.own_variables)
     if machine.backend != header.backend:
         own["JAX_PLATFORMS"] = ",".join(dict.fromkeys([machine.backend, "cpu"]))
-        if "JAX_PLATFORM_NAME" in subject.launch.env:
-            own["JAX_PLATFORM_NAME"] = machine.backend
     chosen = variables.for_replay(subject, own, given)
     classifier = Classifier([Path(path) for path in workspace.settings.signatures])
     config = Config(
@@ -117,6 +115,7 @@ def prepare(
         case_timeout=settings.case_timeout,
         startup_timeout=settings.startup_timeout,
         multi_gpus=settings.multi_gpus,
+        own_backend=[names.parse(text) for text in settings.own_backend],
         replay=True,
         sticky=list(classifier.sticky),
         wheels=[identity.expectation(wheel.path) for wheel in wheels],

@@ -22,6 +22,8 @@ from rocm_ci.testing.rule_use import RuleUse
 
 #: The run stops after this many times the crashes in a row that stop one target.
 _RUN_BREAKER = 3
+#: It stops once this many targets find no backend. One alone may have done that to itself.
+_BACKEND_BREAKER = 3
 _KEPT_FAILURE_OUTPUT = 4000
 _BACKEND_REMEDY = "`rocm_ci doctor` checks the GPUs and the plugin. For the CPU, use --backend cpu."
 _PROBLEMS = {
@@ -100,6 +102,7 @@ class Collector:
         self._digests: dict[str, set[str]] = {}
         self._said: set[str] = set()
         self._streak = 0
+        self._backendless: set[str] = set()
         #: Set by a runner once it watches `stop`; before that it may be waiting for a lock.
         self.running = False
         #: Set when going on would be a waste.
@@ -201,10 +204,17 @@ class Collector:
     def _weigh(self, case: Case, stream: Stream) -> None:
         """Stops the run when the backend is gone, or when nothing but crashes comes in."""
         backend = self._config.backend
-        if case.verdict == Verdict.FAILED and backend != "cpu":
+        if (
+            case.verdict == Verdict.FAILED
+            and backend != "cpu"
+            and case.target not in self._backendless
+        ):
             gone = (f"Unable to initialize backend '{backend}'", f"Unknown backend {backend}")
             if any(sign in case.message for sign in gone):
-                self._stop_for("no-backend", f"JAX has no {backend} backend: {case.message}")
+                self._backendless.add(case.target)
+                message = f"JAX has no {backend} backend in {case.target}: {case.message}"
+                self.problem(Problem("no-backend", message, *_PROBLEMS["no-backend"]))
+                self.stop |= len(self._backendless) >= _BACKEND_BREAKER
         if not case.fault:
             self._streak *= case.verdict not in (Verdict.PASSED, Verdict.FAILED)
         elif case.verdict != Verdict.EXPECTED and not case.attempt:

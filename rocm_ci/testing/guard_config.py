@@ -74,9 +74,9 @@ def make_config(
         backend=backend,
         env=env,
         default_env=default_env,
-        all_backends=[]
+        own_backend=[]
         if "JAX_PLATFORMS" in settings.env
-        else [names.parse(text) for text in settings.all_backends],
+        else [names.parse(text) for text in settings.own_backend],
         case_timeout=settings.case_timeout,
         startup_timeout=settings.startup_timeout,
         retries=settings.retries,

@@ -69,3 +69,16 @@ def test_no_gpu_is_never_a_fallback(project, tmp_path):
         assert (outcome.code, list(outcome.problems)) == (5, [code])
     resumed = project.test("--resume", "latest", env=mock_gpus(tmp_path), expect=5)
     assert "wrong-backend" in resumed.problems
+
+
+def test_one_target_without_the_backend_does_not_stop_the_others(project, tmp_path):
+    def suite(body):
+        return project.suite(f"class T(Case):\n    def test_a(self): {body}")
+
+    gone = "raise RuntimeError('Unknown backend rocm')"
+    options, env = ["--backend", "rocm", "--jobs", 1], mock_gpus(tmp_path)
+    outcome = project.test(*options, suite(gone), suite("time.sleep(1)"), env=env, expect=5)
+    assert (outcome.json["counts"]["failed"], outcome.json["counts"]["passed"]) == (1, 1)
+    outcome = project.test(*options, *(suite(gone) for _ in range(12)), env=env, expect=5)
+    assert outcome.json["counts"]["failed"] >= 3
+    assert outcome.json["counts"]["not_run"]

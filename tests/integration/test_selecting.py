@@ -35,7 +35,7 @@ def test_a_deselect_that_matches_nothing_is_named(project):
     assert outcome.problems["deselect-unused"]["message"].endswith(f"no case: {target}::AB.test")
 
 
-def test_a_target_that_needs_all_backends_gets_no_jax_platforms(project):
+def test_a_target_with_its_own_backend_gets_no_jax_platforms(project):
     body = """
     import jax
     class T(Case):
@@ -44,7 +44,7 @@ def test_a_target_that_needs_all_backends_gets_no_jax_platforms(project):
     target = project.suite(body)
     project.test(target, expect=0)
     label = f"//{project.file.parent.name}:a_test*"
-    project.test(target, env={"ROCM_CI_ALL_BACKENDS": label}, expect=0)
+    project.test(target, env={"ROCM_CI_OWN_BACKEND": label}, expect=0)
     assert project.notes[1::2] == ["cpu True", "cpu False"]
 
 

@@ -4,8 +4,8 @@ test:
   # These need the arguments or variables that Bazel gives them.
   exclude_files:
     [tests/multiprocess/*, tests/mosaic/*_distributed_test.py, tests/local_wheel_smoke_test.py]
-  # It looks for the line that JAX logs when it finds no TPU.
-  all_backends: ["//tests:logging_test*"]
+  # One looks for the line that JAX logs when it finds no TPU. The other replaces the plugins.
+  own_backend: ["//tests:logging_test*", "//tests:xla_bridge_test*"]
   # The jax wheel leaves these out.
   helper_modules: ["jax.*test_util", "jax.*.examples", jax._src.pallas.pipelining]
   requirements:
