@@ -43,9 +43,9 @@ def handed_gpus(backend: str, inherited: Mapping[str, str], count: int) -> list[
 
 
 def with_any_backend(config: Config) -> Config:
-    """JAX may try every backend. A run on the CPU still computes there."""
-    default = {"JAX_PLATFORM_NAME": "cpu"} if config.backend == "cpu" else {}
-    return replace(config, env={**config.env, "JAX_PLATFORMS": "", **default}, checks_backend=False)
+    """JAX may then take a GPU even in a run on the CPU, so it must not fill that GPU's memory."""
+    env = {**config.env, "JAX_PLATFORMS": "", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    return replace(config, env=env, checks_backend=False)
 
 
 def for_test(config: Config, inherited: Mapping[str, str], gpus: Sequence[str]) -> dict[str, str]:
