@@ -72,6 +72,8 @@ class Config:
     partition: list[int] = field(default_factory=lambda: [0, 1])
     #: Per target, the exact cases to run.
     only: dict[str, list[str]] = field(default_factory=dict)
+    #: Per target, cases of `only` that have their verdict: just the fixtures around them run.
+    fixtures_only: dict[str, list[str]] = field(default_factory=dict)
     #: Run the cases of `only` in their order, in one process, and stop at the first crash.
     replay: bool = False
     #: Whether a program in which the probe does not load is a mistake, and not a test of its own.

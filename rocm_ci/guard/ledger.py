@@ -52,6 +52,7 @@ class Ledger:
         self._clean = True
         self.target = target
         self.known = Matcher(config.known, aliases(target))
+        self.fixtures_only = config.fixtures_only.get(target, [])
         #: The verdict that stands for each case, and the attempt that each last had.
         self.results: dict[str, Result] = {}
         self.attempts: dict[str, int] = {}
@@ -95,6 +96,9 @@ class Ledger:
         return next((rule.reason for rule in rules if rule.expect == "skip"), "")
 
     def record(self, result: Result) -> None:
+        if result.name in self.fixtures_only and not result.fault:
+            self.attempts[result.name] = self._config.retries
+            return
         earlier = self.results.get(result.name)
         # Each process of a target may meet the same broken fixture; only a first crash is news.
         if (

@@ -110,6 +110,8 @@ class _Session:
             (name, self.class_name(type(test)), type(test).__module__)
             for name, test in zip(_names(self._tests), self._tests)
         ]
+        spent = probe.options["fixtures_only"]
+        self._spent = {index for index, (name, _, _) in enumerate(plan) if name in spent}
         probe.send("plan", plan, text(sys.argv[0]), [text(argument) for argument in sys.argv[1:]])
         self._jax.before_cases()
 
@@ -136,6 +138,9 @@ class _Session:
         index = self._handed[id(test)].pop()
         witness = _Witness(result)
         self.probe.send("start", index)
+        if index in self._spent:
+            self.probe.send("end", index, 0, {"verdict": "skipped"})
+            return result
         started = perf_counter()
         call(test, witness)
         if self.probe.forked:

@@ -75,6 +75,7 @@ class Supervisor:
             "backend": config.backend if config.checks_backend else "",
             "wheels": config.wheels,
             "sticky": config.sticky,
+            "fixtures_only": self._book.ledger.fixtures_only,
             "compile_cache": config.compile_cache,
             "bytecode_cache": self._pool.bytecode_cache,
         }

@@ -1,5 +1,6 @@
 """What is left to do of an earlier run, for `--resume` and `--last-failed`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,39 +51,43 @@ def _narrow(run: Run, wanted: Callable[[Case], bool]) -> tuple[dict[str, list[st
     return {t: cases for t, cases in only.items() if t not in whole}, list(whole)
 
 
-def _owed_a_teardown(run: Run) -> set[tuple[str, str]]:
-    """The last case of each process that was cut off, unless another of its class comes after it.
+def _owed_a_teardown(run: Run) -> dict[str, list[str]]:
+    """Per target, the last case of each process that was cut off before the fixtures after it.
 
-    Running it again runs the fixtures and the exit that had yet to follow it.
+    Another process makes up for that if it runs, or is yet to run, a later case of the class.
     """
 
-    def scope(case: Case) -> tuple[str, str]:
-        return case.target, split_name(case.name)[0]
+    def scope(target: str, name: str) -> tuple[str, str]:
+        return target, split_name(name)[0]
 
-    cases = [case for case in run.cases() if not case.outside]
-    attempts = [each for case in cases for each in (case, *case.others) if each.launch]
-    attempts.sort(key=lambda case: case.started)
-    last_of_launch = {case.launch: case for case in attempts}
-    last_of_class = {scope(case): case for case in attempts}
-    for case in cases:
+    ended = {name: launch for name, launch in run.launches.items() if not launch.cut_off}
+    torn_down: dict[tuple[str, str], float] = {}
+    for launch in sorted(ended.values(), key=lambda launch: launch.started + launch.seconds):
+        for name in launch.order:
+            torn_down[scope(launch.target, name)] = launch.started + launch.seconds
+    last: dict[str, Case] = {}
+    for case in run.cases():
         if case.verdict == Verdict.NOT_RUN:
-            last_of_class.pop(scope(case), None)
-    ended = {name for name, launch in run.launches.items() if not launch.cut_off}
-    return {
-        (case.target, case.name)
-        for case in last_of_class.values()
-        if case is last_of_launch[case.launch] and case.launch not in ended and not case.fault
-    }
+            torn_down[scope(case.target, case.name)] = math.inf
+        for attempt in (case, *case.others):
+            if attempt.launch and attempt.launch not in ended and not attempt.outside:
+                before = last.get(attempt.launch, attempt)
+                last[attempt.launch] = max(attempt, before, key=lambda each: each.started)
+    owed: dict[str, list[str]] = {}
+    for case in last.values():
+        if not case.fault and torn_down.get(scope(case.target, case.name), 0) < case.started:
+            owed.setdefault(case.target, []).append(case.name)
+    return owed
 
 
 def unfinished(run: Run) -> Choice:
-    again = _owed_a_teardown(run)
+    owed = _owed_a_teardown(run)
     only, whole = _narrow(
-        run, lambda case: case.verdict == Verdict.NOT_RUN or (case.target, case.name) in again
+        run, lambda case: case.verdict == Verdict.NOT_RUN or case.name in owed.get(case.target, ())
     )
     open_targets = {*only, *whole}
     finished = [target for target in run.targets if target not in open_targets]
-    return Choice(run.header.selection, only, finished, from_root=True)
+    return Choice(run.header.selection, only, finished, from_root=True, fixtures_only=owed)
 
 
 def failed(run: Run) -> Choice:
