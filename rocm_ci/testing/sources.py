@@ -15,7 +15,9 @@ from rocm_ci.testing.names import is_label
 _MARK = "multiaccelerator"
 # Patterns, since parsing all of JAX's tests takes seconds.
 _MAIN = re.compile(rb"^if\b.*__main__|^(?:unittest|absltest)\.main\(", re.MULTILINE)
-_PLAIN_TEST = re.compile(rb"^(?:(?:async )?def test|class Test(?!.*TestCase))", re.MULTILINE)
+_PLAIN_TEST = re.compile(
+    rb"^[ \t]*(?:(?:async )?def test\w*\((?!\s*self\b)|class Test(?!.*TestCase))", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)

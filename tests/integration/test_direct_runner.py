@@ -75,6 +75,19 @@ def test_tests_of_pytests_plain_kind_each_get_a_verdict(project, main):
     assert project.notes == ["T.test_a", "1"]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def test_x(): assert False\ndef other(test_x): return test_x",
+        "if True:\n    def test_x(): assert False",
+    ],
+    ids=["a-local-shares-its-name", "indented"],
+)
+def test_a_plain_test_is_not_overlooked(project, body):
+    outcome = project.test(project.suite(ONE + body), expect=1)
+    assert outcome.verdicts == {"A.test_a": "passed", "test_x": "failed"}
+
+
 def test_a_plain_test_is_named_as_in_pytest(project):
     target = project.suite(PLAIN_TESTS)
     assert project.test(f"{target}::test_passes", expect=0).verdicts == {"test_passes": "passed"}

@@ -6,12 +6,13 @@ helper modules that only the working folder has.
 
 from __future__ import annotations
 
-import ast
 import importlib.util
 import inspect
 import os
 import re
+import symtable
 import sys
+import tokenize
 import unittest
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
@@ -65,10 +66,13 @@ def _candidates(module: ModuleType) -> dict[str, Any]:
         and getattr(value, "__test__", True)
     }
     if found:
-        with open(str(module.__file__), "rb") as file:
-            for node in ast.walk(ast.parse(file.read())):
-                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                    found.pop(node.id, None)
+        with tokenize.open(str(module.__file__)) as file:
+            scopes = [symtable.symtable(file.read(), file.name, "exec")]
+        for scope in scopes:
+            scopes += scope.get_children()
+            for symbol in scope.get_symbols():
+                if symbol.is_referenced() and (scope is scopes[0] or symbol.is_global()):
+                    found.pop(symbol.get_name(), None)
     return found
 
 
